@@ -1,0 +1,1 @@
+"""Grids, volumes, labels and masks; readers and writers; slicing and windowing."""

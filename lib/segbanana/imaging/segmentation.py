@@ -1,0 +1,76 @@
+"""Masks held per label and cropped, so that labels may overlap."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.typing import NDArray
+
+from segbanana.imaging.grid import Grid
+from segbanana.imaging.labels import Label
+
+
+def bounding_box(array: NDArray) -> tuple[slice, ...]:
+    """The smallest box that holds every non-zero element; of size zero if there is none."""
+    box = []
+    for axis in range(array.ndim):
+        used = np.flatnonzero(array.any(axis=tuple(a for a in range(array.ndim) if a != axis)))
+        box.append(slice(int(used[0]), int(used[-1]) + 1) if used.size else slice(0, 0))
+    return tuple(box)
+
+
+def dice(first: NDArray, second: NDArray) -> float:
+    """Dice of two boolean arrays; 1 where both are empty."""
+    total = np.count_nonzero(first) + np.count_nonzero(second)
+    return 2 * np.count_nonzero(first & second) / total if total else 1.0
+
+
+@dataclass(frozen=True, eq=False)
+class Mask:
+    """The part of a boolean array of `shape` that lies inside `box`; the rest is false."""
+
+    shape: tuple[int, ...]
+    box: tuple[slice, ...]
+    inside: NDArray[np.bool_]
+
+    @classmethod
+    def crop(cls, full: NDArray) -> "Mask":
+        box = bounding_box(full)
+        return cls(full.shape, box, np.array(full[box], dtype=bool, order="C"))
+
+    def full(self) -> NDArray[np.bool_]:
+        array = np.zeros(self.shape, dtype=bool)
+        array[self.box] = self.inside
+        return array
+
+    @property
+    def count(self) -> int:
+        return int(np.count_nonzero(self.inside))
+
+
+@dataclass(frozen=True, eq=False)
+class Segmentation:
+    """Labels with unique names and values, and for each name a mask on `grid`, possibly empty."""
+
+    grid: Grid
+    labels: tuple[Label, ...]
+    masks: Mapping[str, Mask]
+    warnings: tuple[str, ...] = ()
+
+    def flatten(self) -> NDArray[np.unsignedinteger]:
+        """One value a voxel. Where labels overlap the smaller wins, so a tumour shows inside its organ."""
+        dtype = np.min_scalar_type(max((label.value for label in self.labels), default=0))
+        values = np.zeros(self.grid.shape, dtype=dtype)
+        for label in sorted(self.labels, key=lambda label: -self.masks[label.name].count):
+            mask = self.masks[label.name]
+            values[mask.box][mask.inside] = label.value
+        return values
+
+    def hidden_by_flattening(self) -> dict[str, int]:
+        """How many voxels each label loses in `flatten`, for the labels that lose any."""
+        values, lost = self.flatten(), {}
+        for label in self.labels:
+            mask = self.masks[label.name]
+            if count := int(np.count_nonzero(values[mask.box][mask.inside] != label.value)):
+                lost[label.name] = count
+        return lost

@@ -1,0 +1,30 @@
+"""A scan in memory."""
+
+from dataclasses import dataclass
+from typing import Any
+
+from numpy.typing import NDArray
+
+from segbanana.imaging.grid import Grid
+
+
+@dataclass(frozen=True, eq=False)
+class Volume:
+    """Finite intensities on a grid: [i, j, k], or [i, j, k, 3] uint8 for a colour image."""
+
+    voxels: NDArray
+    grid: Grid
+    name: str = "image"
+    """What messages and reports call it: a file name, never a path."""
+    warnings: tuple[str, ...] = ()
+    """Repairs made while reading."""
+    header: Any = None
+    """What a writer needs to reproduce the source file's geometry exactly."""
+
+    def __post_init__(self) -> None:
+        if self.voxels.shape not in (self.grid.shape, (*self.grid.shape, 3)):
+            raise ValueError(f"expected voxels of shape {self.grid.shape}, got {self.voxels.shape}")
+
+    @property
+    def is_colour(self) -> bool:
+        return self.voxels.ndim == 4

@@ -1,0 +1,1 @@
+"""One volume from guidance to labelmap: locate, sweep, consistency, reassembly."""

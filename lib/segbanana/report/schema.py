@@ -1,0 +1,58 @@
+"""The report's keys. Scripts depend on them: add, never rename or remove."""
+
+from typing import Any, Literal, TypedDict
+
+SCHEMA = 1
+DOUBT_BELOW = 0.7
+"""A slice whose quality is under this is listed as doubtful."""
+
+Status = Literal["drawn", "predicted", "empty", "filled", "failed", "skipped"]
+"""`skipped`: outside the slices that were asked for, so nothing is claimed about it."""
+
+
+class LabelEntry(TypedDict):
+    status: Status
+    quality: float | None
+    findings: list[str]
+    """Codes, such as `open_ring` or `area_jump`."""
+
+
+class SupportEntry(TypedDict):
+    case: str | None
+    """None for a slice of the scan itself: drawn, or a trusted neighbour."""
+    index: int
+
+
+class SliceEntry(TypedDict):
+    index: int
+    position: list[float]
+    """The slice's centre in LPS millimetres; in pixels where the file has no geometry."""
+    quality: float | None
+    diagnosis: str
+    labels: dict[str, LabelEntry]
+    supports: list[SupportEntry]
+
+
+class Report(TypedDict):
+    schema: int
+    complete: bool
+    warnings: list[str]
+    summary: str
+    calibrated: bool
+    image: str
+    labels: dict[str, int]
+    quality: dict[str, float | None]
+    volumes_ml: dict[str, float | None]
+    slice_axis: int
+    slices: list[SliceEntry]
+    provenance: dict[str, Any]
+    """`version`, `engine`, `models` (id → revision) and `supports` (case → SHA-256)."""
+    settings: dict[str, Any]
+    usage: dict[str, Any]
+    trace: list[dict[str, Any]]
+
+
+def doubtful_slices(slices: list[SliceEntry]) -> list[SliceEntry]:
+    """The slices to check, most doubtful first."""
+    doubtful = [entry for entry in slices if entry["quality"] is not None and entry["quality"] < DOUBT_BELOW]
+    return sorted(doubtful, key=lambda entry: (entry["quality"], entry["index"]))

@@ -1,0 +1,1 @@
+"""Labelled cases, and retrieval of the slices most like a query."""
