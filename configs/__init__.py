@@ -1,0 +1,1 @@
+"""Default settings and presets, installed as `segbanana.configs`."""

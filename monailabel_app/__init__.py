@@ -1,0 +1,1 @@
+"""The MONAI Label app. `main.py` is what MONAI Label loads."""
