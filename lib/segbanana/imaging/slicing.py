@@ -110,6 +110,8 @@ class Slicing:
         if not self.grid.physical:
             return "the image's top", "the image's bottom", "the image's left", "the image's right"
         top, bottom, left, right = (
-            f"the patient's {side}" for lps, reverse in _LAYOUT[self.plane][1:] for side in _SIDES[lps][:: -1 if reverse else 1]
+            f"the patient's {side}"
+            for lps, reverse in _LAYOUT[self.plane][1:]
+            for side in _SIDES[lps][:: -1 if reverse else 1]
         )
         return top, bottom, left, right

@@ -1,0 +1,19 @@
+"""Which format a file name stands for."""
+
+NIFTI = (".nii.gz", ".nii")
+NRRD = (".seg.nrrd", ".nrrd", ".nhdr")
+METAIMAGE = (".mha", ".mhd")
+JPEG = (".jpg", ".jpeg")
+PICTURES = (".png", ".tif", ".tiff", *JPEG)
+READABLE = (*NIFTI, *NRRD, *METAIMAGE, *PICTURES)
+DETACHED = (".nhdr", ".mhd")
+"""Headers with a separate data file. The two cannot be replaced in one step."""
+WRITABLE = tuple(ending for ending in READABLE if ending not in DETACHED)
+
+
+def split_ending(name: str) -> tuple[str, str]:
+    """A file name's stem and its known ending in lower case; the whole name and "" if the ending is unknown."""
+    for ending in READABLE:
+        if name[-len(ending) :].lower() == ending:
+            return name[: -len(ending)], ending
+    return name, ""

@@ -1,0 +1,107 @@
+"""NIfTI, through nibabel: ITK refuses slightly sheared files and fills truncated ones with zeros."""
+
+import gzip
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from nibabel.nifti1 import Nifti1Header, Nifti1Image
+from nibabel.nifti2 import Nifti2Header, Nifti2Image
+from nibabel.spatialimages import HeaderDataError
+from numpy.typing import NDArray
+
+from segbanana.imaging.grid import Grid
+from segbanana.imaging.io.raster import RAS_TO_LPS, Header, Raster, Unusable, grid_of, with_four_axes
+
+_GEOMETRY = (
+    *("pixdim", "xyzt_units", "qform_code", "sform_code", "srow_x", "srow_y", "srow_z"),
+    *("quatern_b", "quatern_c", "quatern_d", "qoffset_x", "qoffset_y", "qoffset_z"),
+)
+_MILLIMETRES = {1: 1000.0, 3: 0.001}
+"""In a metre and a micron, by unit code."""
+_SCANNER = 1
+"""The code of a form that gives the scanner's own coordinates."""
+# ITK gives up on an sform whose axes are further from square than about 1e-4.
+_SHEAR_TOLERANCE = 2e-5
+
+
+def read(path: Path) -> Raster:
+    with path.open("rb") as file:
+        zipped = file.read(2) == b"\x1f\x8b"
+    stream: Any
+    with gzip.open(path) if zipped else path.open("rb") as stream:
+        start = stream.read(348)
+        kind = Nifti1Image if start[344:347] == b"n+1" else Nifti2Image if start[4:7] == b"n+2" else None
+        if kind is None:
+            raise Unusable("it does not start with a whole NIfTI header. Check its ending, or copy it again.")
+        stream.seek(0)
+        raster = from_nibabel(kind.from_file_map(kind.make_file_map({"image": stream}), mmap=False))
+        while zipped and stream.read(1 << 20):  # gzip checks its sum only at the end
+            pass
+    return raster
+
+
+def from_nibabel(image: Any) -> Raster:
+    array = np.asarray(image.dataobj)
+    header = _header_of(image)
+    spatial, channels = min(array.ndim, 3), array.dtype.names
+    if channels:
+        array = np.stack([array[channel] for channel in channels[:3]], axis=-1)
+    array = with_four_axes(array, spatial)
+
+    warnings = []
+    if header["sform_code"] or header["qform_code"]:
+        matrix = RAS_TO_LPS @ header.get_best_affine()
+    else:
+        matrix = np.diag([*np.abs(header["pixdim"][1:4]), 1.0])  # as ITK and Slicer show it
+        warnings.append("the header gives no orientation, so left and right may be swapped; LPS was assumed.")
+    scale = np.diag([_MILLIMETRES.get(int(header["xyzt_units"]) % 8, 1.0)] * 3 + [1.0])
+    grid = grid_of(array, scale @ matrix, two_dimensional=spatial < 3)
+    rival = None
+    qform = _qform(header, array, scale) if header["sform_code"] and header["qform_code"] else None
+    if qform and not grid.matches(qform):
+        # ITK's rule, so that a mask in any format lands where Slicer shows the scan.
+        by_sform = header["sform_code"] == _SCANNER
+        grid, rival = (grid, qform) if by_sform else (qform, grid)
+        used, other = ("sform", "qform") if by_sform else ("qform", "sform")
+        warnings.append(f"its qform and sform disagree. The {used} was used; some programs show the {other}.")
+    return Raster(array, Header(grid, spatial < 3, header, rival), colour=bool(channels), warnings=tuple(warnings))
+
+
+def _qform(header: Nifti1Header, array: NDArray, scale: NDArray) -> Grid | None:
+    try:
+        return grid_of(array, scale @ RAS_TO_LPS @ header.get_qform())
+    except (HeaderDataError, ValueError, Unusable):
+        return None
+
+
+def _header_of(image: Any) -> Nifti1Header:
+    """The header that nibabel would save: an image in memory may have been given another affine."""
+    if not isinstance(image.header, Nifti1Header):
+        return Nifti1Image(image.dataobj, image.affine, dtype=np.float32).header
+    header: Nifti1Header = image.header.copy()
+    if image.affine is not None and not np.allclose(image.affine, header.get_best_affine(), equal_nan=True):
+        header.set_sform(image.affine, "aligned")
+        header.set_qform(image.affine, "unknown")
+    return header
+
+
+def encode(values: NDArray, like: Header, *, zipped: bool) -> bytes:
+    wide = isinstance(like.nifti, Nifti2Header) or max(values.shape) > np.iinfo(np.int16).max
+    header = Nifti2Header() if wide else Nifti1Header()
+    header.set_data_dtype(values.dtype)
+    if like.nifti is None:
+        header.set_data_shape(values.shape[: like.dimension])
+        header.set_xyzt_units("mm")
+        header.set_sform(RAS_TO_LPS @ like.grid.ijk_to_lps, "scanner")
+        header.set_qform(RAS_TO_LPS @ like.grid.ijk_to_lps, "scanner")
+    else:
+        # Copied, not recomputed: whichever form a viewer believes, the mask then lies on the scan.
+        header.set_data_shape((*values.shape, 1, 1, 1, 1)[: len(like.nifti.get_data_shape())])
+        for key in _GEOMETRY:
+            header[key] = like.nifti[key]
+        directions = like.grid.directions
+        if not header["qform_code"] and np.abs(directions.T @ directions - np.eye(3)).max() > _SHEAR_TOLERANCE:
+            header.set_qform(header.get_sform(), "aligned")  # something for ITK to fall back on
+    data = (Nifti2Image if wide else Nifti1Image)(values.reshape(header.get_data_shape()), None, header).to_bytes()
+    return gzip.compress(data, compresslevel=6, mtime=0) if zipped else data

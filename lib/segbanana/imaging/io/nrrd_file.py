@@ -1,0 +1,102 @@
+"""NRRD. pynrrd parses it, but its headers are ASCII and dated, so their text is read and written here."""
+
+import gzip
+import re
+from collections.abc import Iterator, Mapping
+from pathlib import Path
+from typing import Any, BinaryIO
+
+import nrrd
+import numpy as np
+from numpy.typing import NDArray
+
+from segbanana.imaging.grid import Grid
+from segbanana.imaging.io.raster import Header, Raster, Unusable, grid_of, with_four_axes
+
+_SIGNS_TO_LPS = {
+    "right-anterior-superior": (-1, -1, 1),
+    "ras": (-1, -1, 1),
+    "left-anterior-superior": (1, -1, 1),
+    "las": (1, -1, 1),
+}
+_SPACE_KINDS = ("domain", "space", "???", "none")
+_COLOUR_KINDS = ("rgb-color", "rgba-color", "3-color", "4-color", "vector")
+
+
+def read(path: Path) -> Raster:
+    with path.open("rb") as file:
+        header = nrrd.read_header(_header_lines(file))
+        array = nrrd.read_data(header, file, str(path))
+    kinds = [kind.lower() for kind in header.get("kinds", ["domain"] * array.ndim)]
+    steps = _steps(header, array.ndim)
+    space = [axis for axis in range(array.ndim) if kinds[axis] in _SPACE_KINDS and axis in steps][:3]
+    if len(space) < 2:
+        raise Unusable("it has fewer than two axes in space. Give a 2D image or a 3D scan.")
+    others = [axis for axis in range(array.ndim) if axis not in space]
+    array = with_four_axes(array.transpose(space + others), len(space))
+
+    matrix = np.eye(4)
+    matrix[:3, :3] = 0
+    for column, axis in enumerate(space):
+        matrix[:3, column] = steps[axis] if "space directions" in header else np.eye(3)[column] * steps[axis]
+    if len(space) == 2 and not matrix[2].any():
+        matrix[2, 2] = 1
+    matrix[:3, 3] = _three(header.get("space origin", ()))
+    matrix = np.diag([*_SIGNS_TO_LPS.get(header.get("space", "").lower().removesuffix("-time"), (1, 1, 1)), 1]) @ matrix
+
+    flat = len(space) == 2
+    colour = array.dtype == np.uint8 and array.shape[3] in (3, 4) and kinds[others[0]] in _COLOUR_KINDS
+    fields = {key: _unescape(value) for key, value in header.items() if isinstance(value, str)}
+    warnings: tuple[str, ...] = ()
+    if not flat and "space directions" not in header:
+        warnings = ("the header gives no orientation, so left and right may be swapped; LPS was assumed.",)
+    return Raster(array, Header(grid_of(array, matrix, two_dimensional=flat), flat), colour, fields, warnings)
+
+
+def _header_lines(file: BinaryIO) -> Iterator[str]:
+    for line in iter(file.readline, b""):
+        try:
+            yield line.decode()
+        except UnicodeDecodeError:
+            yield line.decode("latin-1")  # Slicer before version 5
+
+
+def _steps(header: Mapping[str, Any], axes: int) -> dict[int, Any]:
+    """For each axis that may lie in space, its step: a vector, or only a length where the header has no more."""
+    if "space directions" not in header:
+        return dict(enumerate(np.nan_to_num(header.get("spacings", np.ones(axes)), nan=1.0)))
+    steps = enumerate(header["space directions"])
+    return {axis: _three(step) for axis, step in steps if step is not None and not np.isnan(step).all()}
+
+
+def _three(vector: Any) -> list[float]:
+    return [*vector, 0.0, 0.0, 0.0][:3]
+
+
+def _unescape(text: str) -> str:
+    return re.sub(r"\\([n\\])", lambda match: "\n" if match[1] == "n" else "\\", text)
+
+
+def _escape(text: str) -> str:
+    return text.replace("\\", "\\\\").replace("\r", " ").replace("\n", "\\n")
+
+
+def encode(values: NDArray, grid: Grid, fields: Mapping[str, str] | None = None) -> bytes:
+    """`values` is [i, j], [i, j, k] or [layer, i, j, k]."""
+    axes, layered = min(values.ndim, 3), values.ndim == 4
+    steps = [nrrd.format_vector(step) for step in grid.ijk_to_lps[:axes, :axes].T]
+    lines = [
+        "NRRD0004",
+        f"type: {values.dtype.name}",
+        f"dimension: {values.ndim}",
+        "space: left-posterior-superior" if axes == 3 else "space dimension: 2",
+        f"sizes: {' '.join(map(str, values.shape))}",
+        f"space directions: {' '.join(['none'] * layered + steps)}",
+        f"kinds: {' '.join(['list'] * layered + ['domain'] * axes)}",
+        "endian: little",
+        "encoding: gzip",
+        f"space origin: {nrrd.format_vector(grid.ijk_to_lps[:axes, 3])}",
+        *(f"{key}:={_escape(value)}" for key, value in (fields or {}).items()),
+    ]
+    data = values.astype(values.dtype.newbyteorder("<"), copy=False).tobytes(order="F")
+    return "\n".join([*lines, "", ""]).encode() + gzip.compress(data, compresslevel=6, mtime=0)

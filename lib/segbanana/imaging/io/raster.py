@@ -1,0 +1,80 @@
+"""What every format's reader returns, before it is judged as a scan or as a labelmap."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+
+import numpy as np
+from nibabel.nifti1 import Nifti1Header
+from numpy.typing import NDArray
+
+from segbanana.imaging.grid import Grid
+from segbanana.imaging.volume import Volume
+
+RAS_TO_LPS = np.diag([-1.0, -1.0, 1.0, 1.0])
+"""Its own inverse."""
+
+
+class Unusable(Exception):
+    """The cause and the remedy. Whoever knows the file's name puts it in front."""
+
+
+@dataclass(frozen=True, eq=False)
+class Header:
+    """How a source stated its geometry, so that a writer can state it the same way."""
+
+    grid: Grid
+    two_dimensional: bool = False
+    nifti: Nifti1Header | None = None
+    rival: Grid | None = None
+    """Where other programs put the same voxels, if a NIfTI's qform and sform disagree."""
+
+    @classmethod
+    def of(cls, volume: Volume) -> "Header":
+        # A volume copied onto another grid still carries the old header.
+        if isinstance(volume.header, cls) and volume.header.grid.matches(volume.grid):
+            return volume.header
+        return cls(volume.grid, two_dimensional=not volume.grid.physical and volume.grid.shape[2] == 1)
+
+    @property
+    def dimension(self) -> int:
+        """2 where the source was 2D and a 2D file can hold its geometry, else 3."""
+        return 2 if self.two_dimensional and not self.grid.ijk_to_lps[2, [0, 1, 3]].any() else 3
+
+
+@dataclass(frozen=True, eq=False)
+class Raster:
+    array: NDArray
+    """[i, j, k, n], where n counts channels, frames or layers."""
+    header: Header
+    colour: bool = False
+    """Whether the last axis is red, green and blue."""
+    fields: Mapping[str, str] = field(default_factory=dict)
+    """Free key and value pairs, where Slicer keeps its segments."""
+    warnings: tuple[str, ...] = ()
+
+    @property
+    def grid(self) -> Grid:
+        return self.header.grid
+
+
+def with_four_axes(array: NDArray, spatial: int) -> NDArray:
+    """`array`, whose first `spatial` axes are space, as [i, j, k, n] in this machine's byte order."""
+    if array.size == 0:
+        raise Unusable("it holds no voxels. Export it again.")
+    if array.dtype.kind not in "buif":
+        raise Unusable(f"its voxels are {array.dtype.name}, not real numbers. Export the magnitude image.")
+    array = array.astype(np.uint8 if array.dtype.kind == "b" else array.dtype.newbyteorder("="), copy=False)
+    return array.reshape((*array.shape[:spatial], *[1] * (3 - spatial), -1), order="F")
+
+
+def grid_of(array: NDArray, ijk_to_lps: NDArray, *, two_dimensional: bool = False) -> Grid:
+    """The grid that a header describes, refused if it places voxels nowhere."""
+    matrix = np.array(ijk_to_lps, dtype=np.float64)
+    if array.shape[2] == 1 and not matrix[:3, 2].any():  # one slice needs no thickness
+        normal = np.cross(matrix[:3, 0], matrix[:3, 1])
+        matrix[:3, 2] = normal / (np.linalg.norm(normal) or 1)
+    spacing = np.linalg.norm(matrix[:3, :3], axis=0)
+    if not np.isfinite(matrix).all() or abs(np.linalg.det(matrix[:3, :3])) <= 1e-3 * spacing.prod():
+        raise Unusable("its header's spacing or orientation is zero, flat or not a number. Export it again.")
+    i, j, k = array.shape[:3]
+    return Grid((i, j, k), matrix, physical=not (two_dimensional and np.array_equal(matrix, np.eye(4))))
