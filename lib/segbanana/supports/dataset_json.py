@@ -43,8 +43,13 @@ def read_dataset_json(path: Path) -> Dataset:
         for pair in (training if isinstance(training, list) else ())
         if isinstance(pair, dict) and isinstance(pair.get("label"), str) and isinstance(pair.get("image"), str)
     }
-    modality = modality.strip() or None if isinstance(modality, str) else None
+    modality = _tidy(modality) or None if isinstance(modality, str) else None
     return Dataset(names, modality, pairs, "ignore" if "ignore" in names.values() else None)
+
+
+def _tidy(text: str) -> str:
+    """Without the no-break spaces and NULs that spreadsheets and fixed-width exports leave."""
+    return " ".join(text.replace("\0", " ").split())
 
 
 def _file_name(path: str) -> str:
@@ -64,9 +69,9 @@ def _names(table: Any, path: Path) -> dict[int, str]:
         value, name = (_whole(key), entry) if isinstance(entry, str) else (None, None)
         if value is None:
             value, name = _whole(entry), key
-        if value is None or not name or not name_key(name):
+        if value is None or not name or not name_key(name := _tidy(name)):
             raise InputError(f'{path}: "{key}": {entry!r} is not a name and a whole number from 0. {_EXAMPLE}')
-        if names.setdefault(value, name.strip()) != name.strip():
+        if names.setdefault(value, name) != name:
             raise InputError(f'{path}: the value {value} is both "{names[value]}" and "{name}". Keep one.')
         if value and name_key(name) == "background":
             raise InputError(f"{path}: the background is {value}, but must be 0. Renumber the labelmaps.")

@@ -55,7 +55,7 @@ def encode(segmentation: Segmentation) -> bytes:
     grid = segmentation.grid
     dtype = np.min_scalar_type(max((label.value for label in segmentation.labels), default=0))
     layers: list[NDArray] = [np.zeros(grid.shape, dtype)]
-    fields = {}
+    fields: dict[str, str] = {}
     for index, label in enumerate(segmentation.labels):
         mask = segmentation.masks[label.name]
         free = next((n for n, layer in enumerate(layers) if not layer[mask.box][mask.inside].any()), len(layers))
