@@ -26,7 +26,12 @@ __all__ = [
 ]
 
 # Imported on first use, so that `segbanana --help` does not wait for them.
-_LAZY = {"Result": "pipeline.result", "Session": "pipeline.session", "segment": "pipeline.session", "Settings": "settings"}
+_LAZY = {
+    "Result": "pipeline.result",
+    "Session": "pipeline.session",
+    "segment": "pipeline.session",
+    "Settings": "settings",
+}
 
 
 def __getattr__(name: str) -> Any:

@@ -1,0 +1,63 @@
+"""The self-contained HTML report: no scripts, no network, and a bounded number of pictures."""
+
+from jinja2 import Environment, PackageLoader, StrictUndefined
+
+from segbanana.imaging.segmentation import Segmentation
+from segbanana.imaging.slicing import Plane, plane_across
+from segbanana.imaging.volume import Volume
+from segbanana.imaging.windowing import is_hounsfield
+from segbanana.report import rows
+from segbanana.report.pictures import Painter, display_window
+from segbanana.report.schema import DOUBT_BELOW, Report, SliceEntry, doubtful_slices
+
+MAX_CARDS = 16
+"""Doubtful slices with a large picture. The others are in the table, and may have a small one."""
+MAX_THUMBNAILS = 48
+_PLANES: tuple[Plane, ...] = ("axial", "coronal", "sagittal")
+
+_TEMPLATES = Environment(
+    loader=PackageLoader("segbanana.report"),
+    autoescape=True,
+    undefined=StrictUndefined,
+    trim_blocks=True,
+    lstrip_blocks=True,
+)
+
+
+def render_html(volume: Volume, segmentation: Segmentation, report: Report) -> str:
+    window = display_window(volume, segmentation)
+    plane = plane_across(volume.grid, report["slice_axis"])
+    painters = {name: Painter(volume, segmentation, name, window) for name in _PLANES}
+    slices = report["slices"]
+    single = volume.grid.shape[report["slice_axis"]] == 1
+
+    doubtful = _to_check(slices)
+    cards = slices if single else doubtful[:MAX_CARDS]
+    carded = {entry["index"] for entry in cards}
+    telling = [entry for entry in rows.worth_a_look(slices) if entry["index"] not in carded]
+
+    return _TEMPLATES.get_template("report.html").render(
+        report=report,
+        grid=volume.grid,
+        labels=segmentation.labels,
+        found={name for name, mask in segmentation.masks.items() if mask.count},
+        plane=plane,
+        painter=painters[plane],
+        overview=[] if single else painters.values(),
+        single=single,
+        ct_window=window if is_hounsfield(volume) else None,
+        doubtful=doubtful,
+        cards=cards,
+        carded=carded,
+        telling=telling,
+        thumbnails=rows.evenly(telling, MAX_THUMBNAILS),
+        grades={rows.label_grade(label) for entry in slices for label in entry["labels"].values()},
+        rows=rows,
+        doubt_below=DOUBT_BELOW,
+    )
+
+
+def _to_check(slices: list[SliceEntry]) -> list[SliceEntry]:
+    """Failed slices, which may have no quality at all, and then the doubtful ones."""
+    failed = [entry for entry in slices if rows.slice_grade(entry) == "failed"]
+    return failed + [entry for entry in doubtful_slices(slices) if rows.slice_grade(entry) != "failed"]
