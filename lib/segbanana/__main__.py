@@ -1,0 +1,6 @@
+"""`python -m segbanana`."""
+
+from segbanana.cli.main import main
+
+if __name__ == "__main__":
+    main()

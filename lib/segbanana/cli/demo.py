@@ -1,0 +1,29 @@
+"""`segbanana demo`."""
+
+from pathlib import Path
+from typing import Annotated
+
+from typer import Option
+
+
+def demo(
+    output: Annotated[
+        Path, Option("--output", "-o", metavar="DIR", help="The folder for the sample and the result.")
+    ] = Path("segbanana-demo"),
+) -> None:
+    """Segment a sample chest CT from a few drawn slices, and score the result."""
+    from segbanana.cli.display import print_report, say
+    from segbanana.cli.job import finish, run_and_save
+    from segbanana.cli.sample import Sample
+    from segbanana.pipeline.session import Session
+
+    sample = Sample.prepare(output)
+    result_path = output / "result.seg.nrrd"
+    shown = ", ".join(str(index) for index in sample.shown)
+    say(f"A chest CT of {sample.reference.grid.shape[2]} slices. Slices {shown} are drawn; the rest are not. Running:")
+    say(f"  segbanana segment {sample.image} --drawn {sample.drawn} -o {result_path}\n", "bold")
+
+    session = Session(sample.image, drawn=sample.drawn)
+    result, saved = run_and_save(session, result_path, False, [sample.image, sample.drawn])
+    print_report(result.report, {"Dice on slices not shown": sample.score(result.segmentation)})
+    finish(result, saved)

@@ -1,0 +1,87 @@
+"""What the terminal shows: progress and warnings on stderr, results on stdout."""
+
+import sys
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from io import TextIOWrapper
+
+from rich import progress as bar
+from rich.console import Console
+from rich.table import Table
+
+from segbanana.context import Progress, RunContext
+from segbanana.report.schema import Report, doubtful_slices
+
+DOUBTS_SHOWN = 5
+
+
+def console(*, stderr: bool = False) -> Console:
+    """A console that prints text as it is: label and file names may look like markup."""
+    stream = sys.stderr if stderr else sys.stdout
+    if isinstance(stream, TextIOWrapper):
+        stream.reconfigure(errors="backslashreplace")  # a pipe on Windows cannot encode every name
+    return Console(stderr=stderr, markup=False, emoji=False, highlight=False)
+
+
+def say(text: str = "", style: str = "", *, stderr: bool = False) -> None:
+    # Wrapping is left to the terminal, so that paths can be copied and logs searched.
+    console(stderr=stderr).print(text, style=style, soft_wrap=True)
+
+
+@contextmanager
+def progress_bar() -> Iterator[RunContext]:
+    """A context that shows a bar with the time left; in a log, a line for each tenth of the run."""
+    errors = console(stderr=True)
+    display = bar.Progress(
+        bar.SpinnerColumn("line"),
+        bar.BarColumn(),
+        bar.TaskProgressColumn(),
+        bar.TimeRemainingColumn(compact=True),
+        bar.TextColumn("left  {task.description}", markup=False),
+        console=errors,
+        transient=True,
+        disable=not errors.is_interactive,
+        speed_estimate_period=600,  # one step can outlast Rich's half minute
+    )
+    task = display.add_task("Starting", total=1)
+    logged = -1
+
+    def show(progress: Progress) -> None:
+        nonlocal logged
+        display.update(task, completed=progress.fraction, description=progress.stage)
+        if display.disable and (tenth := int(progress.fraction * 10)) > logged:
+            logged, left = tenth, display.tasks[0].time_remaining
+            say(
+                f"{progress.fraction:4.0%} {progress.stage}" + (f", about {left:.0f} s left" if left else ""),
+                stderr=True,
+            )
+
+    if display.disable:
+        yield RunContext(show)
+    else:
+        with display:
+            yield RunContext(show)
+
+
+def print_report(report: Report, extra_columns: Mapping[str, Mapping[str, float]] | None = None) -> None:
+    """The summary, a row for each label, and the most doubtful slices."""
+    say(report["summary"])
+    say()
+    quality = "Quality" if report["calibrated"] else "Quality (not calibrated)"
+    columns: dict[str, Mapping[str, float | None]] = {quality: report["quality"], **(extra_columns or {})}
+    if any(ml is not None for ml in report["volumes_ml"].values()):
+        columns = {"Volume, ml": report["volumes_ml"], **columns}
+    table = Table("Label", box=None, pad_edge=False)
+    for title in ("Value", *columns):
+        table.add_column(title, justify="right")
+    for name, value in report["labels"].items():
+        numbers = (column.get(name) for column in columns.values())
+        table.add_row(name, str(value), *("-" if n is None else f"{n:.{2 if n < 10 else 1}f}" for n in numbers))
+    console().print(table)
+
+    if doubtful := doubtful_slices(report["slices"]):
+        say("\nCheck first:", "bold")
+        for entry in doubtful[:DOUBTS_SHOWN]:
+            say(f"  slice {entry['index']} (quality {entry['quality']:.2f}): {entry['diagnosis']}")
+        if len(doubtful) > DOUBTS_SHOWN:
+            say(f"  and {len(doubtful) - DOUBTS_SHOWN} more in the report")

@@ -1,0 +1,43 @@
+"""The `segbanana` program."""
+
+from typing import Annotated
+
+import typer
+
+from segbanana import __version__
+from segbanana.cli.demo import demo
+from segbanana.cli.failures import explained
+from segbanana.cli.segment import segment
+from segbanana.cli.serve import serve
+
+app = typer.Typer(
+    add_completion=False,
+    no_args_is_help=True,
+    rich_markup_mode=None,
+    pretty_exceptions_enable=False,
+    context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 110},
+)
+for command in (demo, segment, serve):
+    app.command()(explained(command))
+
+
+def _print_version(wanted: bool) -> None:
+    if wanted:
+        typer.echo(f"segbanana {__version__}")
+        raise typer.Exit
+
+
+@app.callback()
+def _options(
+    version: Annotated[
+        bool, typer.Option("--version", callback=_print_version, is_eager=True, help="Show the version and exit.")
+    ] = False,
+) -> None:
+    """Segment any structure in a scan without training a model, and learn which slices to check.
+
+    For research use only: not a medical device.
+    """
+
+
+def main() -> None:
+    app(prog_name="segbanana")

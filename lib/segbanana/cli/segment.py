@@ -1,0 +1,65 @@
+"""`segbanana segment`."""
+
+from pathlib import Path
+from typing import Annotated, Literal
+
+from typer import Argument, Option
+
+from segbanana.cli.options import Config, Supports, parse_absent, parse_slices
+
+
+def segment(
+    image: Annotated[Path, Argument(metavar="IMAGE", help="The scan: NIfTI, NRRD, MHA, or a 2D PNG, JPEG or TIFF.")],
+    output: Annotated[
+        Path,
+        Option(
+            "--output", "-o", metavar="OUT", help="The labelmap; its ending picks the format. Reports go beside it."
+        ),
+    ],
+    supports: Supports = None,
+    drawn: Annotated[
+        Path | None, Option(metavar="LABELMAP", help="Slices you drew on this scan. They are kept, and guide the rest.")
+    ] = None,
+    absent: Annotated[
+        list[str] | None, Option(metavar="NAME:FIRST-LAST", help="Slices that do not hold a label. Repeats.")
+    ] = None,
+    label: Annotated[
+        list[str] | None, Option(metavar="NAME", help="A label to segment. Repeats. Default: all of them.")
+    ] = None,
+    target: Annotated[str | None, Option(metavar="TEXT", help='Label names as text: "liver and spleen".')] = None,
+    slices: Annotated[
+        str | None, Option(metavar="FIRST-LAST", help="Only these slices, counted from 0 in the file's order.")
+    ] = None,
+    plane: Annotated[
+        Literal["auto", "axial", "coronal", "sagittal"], Option(help="The plane to slice the scan in.")
+    ] = "auto",
+    engine: Annotated[Literal["local"] | None, Option(help="local runs on this machine and sends nothing.")] = None,
+    device: Annotated[Literal["auto", "cpu", "cuda", "mps"] | None, Option(help="Where the models run.")] = None,
+    config: Config = None,
+    overwrite: Annotated[
+        bool, Option("--overwrite", help="Replace outputs that SegBanana did not write, or that were changed since.")
+    ] = False,
+) -> None:
+    """Segment a scan from labelled cases, drawn slices, or both."""
+    absent_slices, slice_range = parse_absent(absent or []), None if slices is None else parse_slices(slices)
+
+    from segbanana.cli.display import print_report
+    from segbanana.cli.job import finish, run_and_save
+    from segbanana.pipeline.session import Session
+    from segbanana.settings import load_settings
+
+    session = Session(
+        image,
+        supports=supports,
+        drawn=drawn,
+        absent=absent_slices or None,
+        labels=label or None,
+        target=target,
+        slices=slice_range,
+        plane=plane,
+        settings=load_settings(config, device=device, engine=engine),
+    )
+    inputs = [path for path in (image, supports, drawn, config) if path]
+    result, saved = run_and_save(session, output, overwrite, inputs)
+    print_report(result.report)
+    finish(result, saved)
