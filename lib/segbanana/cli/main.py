@@ -17,8 +17,9 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
     context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 110},
 )
-for command in (demo, segment, serve):
-    app.command()(explained(command))
+app.command()(explained(demo))
+app.command()(explained(segment))
+app.command()(explained(serve))
 
 
 def _print_version(wanted: bool) -> None:

@@ -1,6 +1,7 @@
 """Start MONAI Label with our app, from wherever SegBanana is installed."""
 
 import ipaddress
+import logging
 import socket
 import tempfile
 from importlib import resources
@@ -48,5 +49,5 @@ def run_server(studies: Path, supports: Path | None, config: Path | None, host: 
         for key, path in {"supports": supports, "config": config}.items():
             if path:
                 arguments += ["--conf", key, str(path.resolve())]
-        launcher = Main()
+        launcher = Main(loglevel=logging.WARNING)  # otherwise it lists every argument first
         launcher.action_start_server(launcher.args_parser().parse_args(arguments))
