@@ -11,7 +11,7 @@ def demo(
         Path, Option("--output", "-o", metavar="DIR", help="The folder for the sample and the result.")
     ] = Path("segbanana-demo"),
 ) -> None:
-    """Segment a sample chest CT from a few drawn slices, and score the result."""
+    """Segment a sample chest CT from a few drawn slices, and score it."""
     from segbanana.cli.display import print_report, say
     from segbanana.cli.job import finish, run_and_save
     from segbanana.cli.sample import Sample
@@ -25,5 +25,5 @@ def demo(
 
     session = Session(sample.image, drawn=sample.drawn)
     result, saved = run_and_save(session, result_path, False, [sample.image, sample.drawn])
-    print_report(result.report, {"Dice on slices not shown": sample.score(result.segmentation)})
+    print_report(result.report, {"Dice on slices\nnot shown": sample.score(result.segmentation)})
     finish(result, saved)

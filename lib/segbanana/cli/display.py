@@ -67,7 +67,7 @@ def print_report(report: Report, extra_columns: Mapping[str, Mapping[str, float]
     """The summary, a row for each label, and the most doubtful slices."""
     say(report["summary"])
     say()
-    quality = "Quality" if report["calibrated"] else "Quality (not calibrated)"
+    quality = "Quality" if report["calibrated"] else "Quality\n(not calibrated)"
     columns: dict[str, Mapping[str, float | None]] = {quality: report["quality"], **(extra_columns or {})}
     if any(ml is not None for ml in report["volumes_ml"].values()):
         columns = {"Volume, ml": report["volumes_ml"], **columns}
