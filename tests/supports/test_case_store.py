@@ -10,7 +10,7 @@ import pytest
 
 from imaging.scans import make_grid, make_values, make_volume, save
 from segbanana.errors import InputError, SegBananaError
-from segbanana.supports import case_store, scratch
+from segbanana.supports import case_store, folder_case, scratch
 from segbanana.supports.folder import read_supports
 from supports.folders import make_folder, table, write_json
 
@@ -24,8 +24,8 @@ def aged(folder):
 @pytest.fixture
 def reads(monkeypatch):
     """The ids of the cases that were decoded."""
-    ids, read_case = [], case_store.read_case
-    monkeypatch.setattr(case_store, "read_case", lambda id, *a, **k: ids.append(id) or read_case(id, *a, **k))
+    ids, read_case = [], folder_case.read_case
+    monkeypatch.setattr(folder_case, "read_case", lambda id, *a, **k: ids.append(id) or read_case(id, *a, **k))
     return ids
 
 

@@ -127,7 +127,7 @@ def test_merging_replaces_a_corrected_case_and_keeps_a_namesake(tmp_path):
     ("spoil", "cause"),
     [
         (lambda folder: folder.rename(folder.with_name("moved")), "no such folder"),
-        (lambda folder: (folder / "labels").rename(folder / "masks"), "not a supports folder"),
+        (lambda folder: (folder / "labels").rename(folder / "other"), "not a supports folder"),
         (lambda folder: (folder / "images/a.nii.gz").unlink(), "has an image with the same name"),
         (lambda folder: save(folder / "labels/a.nrrd", make_values()), "for the same case"),
         (lambda folder: save(folder / "labels/a.nii.gz", 0 * make_values()), "every labelmap in it is empty"),
@@ -203,7 +203,12 @@ def test_label_tables_as_people_write_them(tmp_path, labels, encoding):
         (b'{"labels": {"liver": 1, "spleen": 1}}', "is both"),
         (b'{"labels": {"liver": 1.5}}', "not a name and a whole number"),
         (b'{"labels": {"1": "background"}}', "must be 0"),
-        (b'{"labels": {"whole tumour": [1, 2]}}', "region of several values"),
+        (b'{"labels": {"whole tumour": [0, 2]}}', "not a list of whole numbers"),
+        (b'{"labels": {"a": [1, 2], "b": 2}, "regions_class_order": [1]}', "one value from 1 for each"),
+        (b'{"labels": {"a": 1}, "colours": {"a": "red"}}', "colour of .a. is malformed"),
+        (b'{"labels": {"a": 1}, "colours": {"a": "#ff0000", "b": [255, 0, 0]}}', "has the colour of"),
+        (b'{"labels": {"a": 1}, "cases": {"a": {"fram": 2}}}', "malformed"),
+        (b'{"labels": {"a": 1}, "cases": {"a": {"frame": -1}}}', "malformed"),
     ],
 )
 def test_an_ambiguous_label_table_is_refused(tmp_path, content, cause):

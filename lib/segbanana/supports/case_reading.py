@@ -4,15 +4,18 @@ import hashlib
 import json
 import os
 from collections.abc import Mapping
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
 
 from segbanana.errors import InputError
 from segbanana.imaging.io import ImageSource, LabelSource, read_segmentation, read_volume
+from segbanana.imaging.io.dicom.privacy import redact
 from segbanana.imaging.io.placement import empty_mask
+from segbanana.imaging.io.raster import Header
 from segbanana.imaging.io.values import with_unique_values
-from segbanana.imaging.labels import Label, name_key
+from segbanana.imaging.labels import Colour, Label, name_key
 from segbanana.imaging.segmentation import Mask, Segmentation
 from segbanana.imaging.volume import Volume
 from segbanana.supports.case import Coverage, SupportCase
@@ -31,16 +34,21 @@ def read_case(
     coverage: Mapping[str, Coverage] | None = None,
     modality: str | None = None,
     ignored: str | None = None,
+    regions: Mapping[str, tuple[int, ...]] | None = None,
+    colours: Mapping[Colour, str] | None = None,
 ) -> SupportCase:
     """Without `coverage` or a coverage file beside `label`, the case is complete for the labels it shows.
 
-    Slices that hold the label named `ignored` count as unlabelled. Raises InputError for unusable files.
+    Slices that hold the label named `ignored` count as unlabelled. `regions` lists the stored values that make up
+    each of `names`, as in nnU-Net. Raises InputError for unusable files.
     """
     volume = read_volume(image)
-    found = read_segmentation(label, volume, names)
+    found = read_segmentation(label, volume, None if regions else names, colours=colours)
+    if regions:
+        found = _as_regions(found, regions, names or {})
     shape, warnings, origin = volume.grid.shape, list(found.warnings), f"Support {id}"
     if coverage is None and isinstance(label, str | os.PathLike) and (sidecar := coverage_path(Path(label))).exists():
-        coverage, origin = read_coverage(sidecar), str(sidecar)
+        coverage, origin = read_coverage(sidecar), redact(str(sidecar), Header.of(volume).private)
     labels = {name_key(x.name): x for x in found.labels if x.name != ignored}
     labels = {key: x for key, x in labels.items() if key not in _NOT_STRUCTURES}
     masks = {x.name: found.masks[x.name] for x in labels.values()}
@@ -66,7 +74,23 @@ def read_case(
     if unlisted := [name for name, mask in masks.items() if mask.count and name not in known]:
         warnings.append(f"Support {id} shows labels that its coverage leaves out, unused: {', '.join(unlisted)}.")
     segmentation = Segmentation(volume.grid, with_unique_values(list(labels.values())), masks, tuple(warnings))
-    return SupportCase(id, volume, segmentation, known, _digest(volume, masks, known), modality)
+    return SupportCase(id, volume, segmentation, known, _digest(volume, masks, known), modality or volume.modality)
+
+
+def _as_regions(found: Segmentation, regions: Mapping[str, tuple[int, ...]], names: Mapping[int, str]) -> Segmentation:
+    """With the unnamed values joined into regions, which may overlap."""
+    stored = {label.value: label for label in found.labels if not label.named}
+    used = {value for values in regions.values() for value in values}
+    kept = [label for label in found.labels if label.named or label.value not in used]
+    labels, masks = [], {label.name: found.masks[label.name] for label in kept}
+    for value, name in names.items():
+        if name not in masks and (parts := [found.masks[stored[n].name] for n in regions[name] if n in stored]):
+            full = np.zeros(found.grid.shape, dtype=bool)
+            for part in parts:
+                full[part.box] |= part.inside
+            labels.append(Label(name, value))
+            masks[name] = Mask.crop(full)
+    return replace(found, labels=(*labels, *kept), masks=masks)
 
 
 def _outside(ignored: Mask) -> Coverage:

@@ -5,21 +5,26 @@ import os
 from pathlib import Path
 
 from segbanana.errors import InputError
+from segbanana.supports.case import SupportCase
 from segbanana.supports.case_reading import read_case
-from segbanana.supports.case_store import CaseSource, CaseStore
+from segbanana.supports.case_store import CaseStore
 from segbanana.supports.dataset_json import Dataset, read_dataset_json
 from segbanana.supports.datastore import INDEX_NAME, Datastore, read_datastore
+from segbanana.supports.folder_case import DamagedCase, FolderCase
 from segbanana.supports.layout import find_pairs
 from segbanana.supports.support_set import SupportSet
 
 __all__ = ["SupportSet", "read_case", "read_supports"]
 
 
-def read_supports(folder: str | os.PathLike[str]) -> SupportSet:
-    """Every labelled case in a plain, Decathlon, nnU-Net or MONAI Label folder.
+def read_supports(
+    folder: str | os.PathLike[str], *, channel: int | None = None, skip_damaged: bool = False
+) -> SupportSet:
+    """Every labelled case in a plain, Decathlon, nnU-Net, MONAI Label or TotalSegmentator folder.
 
+    `channel` applies to the cases that have several.
     Cases whose files are unchanged since the last call are not read again, and their arrays are read-only.
-    Raises InputError where there is no case, or where one is unusable.
+    Raises InputError where there is no case, or where one is unusable, unless `skip_damaged` makes that a warning.
     """
     folder = Path(folder)
     try:
@@ -28,19 +33,29 @@ def read_supports(folder: str | os.PathLike[str]) -> SupportSet:
         table, index = folder / "dataset.json", folder / INDEX_NAME
         dataset = read_dataset_json(table) if table.exists() else Dataset()
         datastore = read_datastore(index) if index.exists() else Datastore()
-        pairs, warnings = find_pairs(folder, dataset, datastore)
+        pairs, warnings = find_pairs(folder, dataset, datastore, channel)
     except OSError as error:
         raise InputError(f"{folder}: cannot read it ({error.strerror}). Check who owns it.") from error
-    cases = _store(folder.resolve()).read(
-        [
-            CaseSource(pair, datastore.names.get(pair.id) or dataset.names, dataset.modality, dataset.ignored)
-            for pair in pairs
-        ]
-    )
-    supports = SupportSet.of(cases, dataset.labels, warnings)
+    if strangers := dataset.choices.keys() - {pair.stem for pair in pairs}:
+        warnings.append(f'{len(strangers)} of the entries under "cases" in dataset.json match no labelmap\'s name.')
+    if channel is None and len(dataset.modalities) > 1 and not any("channels" in warning for warning in warnings):
+        warnings.append("The supports declare several channels; only the first is used. --channel picks another.")
+    sources = [FolderCase.of(pair, dataset, datastore, channel) for pair in pairs]
+    supports = SupportSet.of(_read(folder, sources, warnings, skip_damaged), dataset.labels, warnings)
     if not supports.cases:
         raise InputError(f"{folder}: every labelmap in it is empty. Label at least one case.")
     return supports
+
+
+def _read(folder: Path, sources: list[FolderCase], warnings: list[str], skip_damaged: bool) -> list[SupportCase]:
+    while True:
+        try:
+            return _store(folder.resolve()).read(sources)  # which keeps the cases that it has read so far
+        except DamagedCase as error:
+            sources = [source for source in sources if source is not error.source]
+            if not (skip_damaged and sources):
+                raise InputError(str(error)) from error.__cause__
+            warnings.append(error.as_warning())
 
 
 @functools.lru_cache(maxsize=3)

@@ -7,8 +7,14 @@ from pathlib import Path
 
 from segbanana.errors import InputError
 from segbanana.imaging.io import split_ending
+from segbanana.imaging.io.dicom.files import is_dicom
+from segbanana.imaging.io.dicom.privacy import identifiers_in, redact
 from segbanana.supports.dataset_json import Dataset
 from segbanana.supports.datastore import Datastore
+
+MOST_SUPPORTS = 5000
+_LABEL_SUFFIX = re.compile(r"[_-](masks?|seg|segmentation|labels?|gt)$", re.IGNORECASE)
+_Files = dict[str, list[Path]]
 
 
 @dataclass(frozen=True)
@@ -16,47 +22,67 @@ class Pair:
     id: str
     image: Path
     label: Path
+    stem: str = ""
+    """What the folder's tables call the case. It is also the id, unless it names a patient."""
 
 
-def find_pairs(folder: Path, dataset: Dataset, datastore: Datastore) -> tuple[list[Pair], list[str]]:
+def find_pairs(
+    folder: Path, dataset: Dataset, datastore: Datastore, channel: int | None = None
+) -> tuple[list[Pair], list[str]]:
     """The pairs, and warnings about files that were left out. Raises InputError where there is no pair."""
-    image_dir, label_dir = _directories(folder, datastore)
-    images, labels = _by_stem(image_dir), _by_stem(label_dir)
+    images, labels, label_dir = _contents(folder, datastore)
+    if len(labels) > MOST_SUPPORTS:
+        raise InputError(f"{folder}: it has {len(labels):,} cases, and the limit is {MOST_SUPPORTS:,}. Use fewer.")
+    places = {stem: place for place, stem in enumerate(images, 1)}
     pairs, warnings, orphans, used = [], [], [], set()
-    for stem, files in labels.items():
+    for place, (stem, files) in enumerate(labels.items(), 1):
         listed = _stem(dataset.images_by_label.get(files[0].name, ""))
-        match = next((name for name in (listed, stem, f"{stem}_0000") if name in images), None)
+        own = dataset.choice(stem, channel).channel or 0
+        names = (listed, stem, f"{stem}_{own:04}", _LABEL_SUFFIX.sub("", stem))
+        match = next((name for name in names if name in images), None)
+        if match is None and f"{stem}_0000" in images:
+            if f"{stem}_0001" in images:
+                raise InputError(f"{folder}: {stem} has no channel {own}. Choose another with --channel N.")
+            match = f"{stem}_0000"
         if match is None:
-            orphans.append(files[0].name)
+            orphans.append(_shown(files[0].name, files[0], place))
             continue
-        current = [file for file in files if file.name in datastore.label_files]
-        pairs.append(Pair(stem, _only(images[match]), _only(current or files)))
+        image, current = _only(images[match]), [file for file in files if file.name in datastore.label_files]
+        pairs.append(Pair(_shown(stem, image, places[match]), image, _only(current or files), stem))
         used.add(match)
     if not pairs:
         raise InputError(
-            f"{folder}: none of the {len(labels)} labelmaps in {label_dir.name}/ has an image with the same name. "
+            f"{folder}: none of the {len(labels)} labelmaps in {label_dir}/ has an image with the same name. "
             "Name each pair alike, as in images/case1.nii.gz and labels/case1.nii.gz."
         )
-    channels = {stem for stem in images.keys() - used if re.sub(r"_\d{4}$", "_0000", stem) in used}
-    if channels:
-        warnings.append("The supports have several channels; only the first (_0000) is used.")
+    cases = {stem[:-5] for stem in used if re.search(r"_\d{4}$", stem)} & labels.keys()
+    channels = {stem for stem in images.keys() - used if re.sub(r"_\d{4}$", "", stem) in cases}
+    if channels and channel is None:
+        warnings.append("The supports have several channels; only the first (_0000) is used. --channel picks another.")
     if orphans:
         warnings.append(f"Support labels without an image were left out: {_some(orphans)}.")
     # A datastore holds the studies still to be labelled as well.
-    if label_dir.name != "final" and (unlabelled := sorted(images.keys() - used - channels)):
-        warnings.append(f"Support images without a label were left out: {_some(unlabelled)}.")
+    if label_dir != "final" and (unlabelled := sorted(images.keys() - used - channels)):
+        shown = [_shown(stem, images[stem][0], places[stem]) for stem in unlabelled]
+        warnings.append(f"Support images without a label were left out: {_some(shown)}.")
     return pairs, warnings
 
 
-def _directories(folder: Path, datastore: Datastore) -> tuple[Path, Path]:
+def _contents(folder: Path, datastore: Datastore) -> tuple[_Files, _Files, str]:
+    """The images and the labels by stem, and the name of the labels' folder."""
     for images, labels in (
         ("images", "labels/final"),
         (datastore.images_dir, "labels/final"),
         ("images", "labels"),
+        ("images", "masks"),
         ("imagesTr", "labelsTr"),
     ):
         if (folder / images).is_dir() and (folder / labels).is_dir():
-            return folder / images, folder / labels
+            return _by_stem(folder / images), _by_stem(folder / labels), Path(labels).name
+    # TotalSegmentator's data sets have a folder for each case.
+    if masks := {_stem(x.parent.name): [x] for x in sorted(folder.glob("[!.]*/segmentations")) if x.is_dir()}:
+        scans = {stem: [x for x in _entries(dirs[0].parent) if x.is_file()] for stem, dirs in masks.items()}
+        return {stem: files for stem, files in scans.items() if files}, masks, "segmentations"
     raise InputError(
         f"{folder}: it is not a supports folder. "
         "It needs images/ and labels/, or imagesTr/ and labelsTr/, or scans beside labels/final/."
@@ -67,17 +93,28 @@ def _stem(name: str) -> str:
     return unicodedata.normalize("NFC", split_ending(name)[0])  # macOS stores accents apart from their letters
 
 
-def _by_stem(directory: Path) -> dict[str, list[Path]]:
-    found: dict[str, list[Path]] = {}
-    for path in sorted(directory.iterdir()):
-        if not path.name.startswith(".") and split_ending(path.name)[1]:
-            found.setdefault(_stem(path.name), []).append(path)
+def _entries(directory: Path) -> list[Path]:
+    """A folder among them is a DICOM series, or holds one mask a structure."""
+    visible = [path for path in sorted(directory.iterdir()) if not path.name.startswith((".", "__MACOSX", "@eaDir"))]
+    return [path for path in visible if split_ending(path.name)[1] or path.is_dir() or is_dicom(path)]
+
+
+def _by_stem(directory: Path) -> _Files:
+    found: _Files = {}
+    for path in _entries(directory):
+        found.setdefault(_stem(path.name), []).append(path)
     return found
+
+
+def _shown(name: str, path: Path, place: int) -> str:
+    """`name`, or its place in the order of names if it gives away whose DICOM files these are."""
+    return name if redact(name, identifiers_in(path, most_files=1)) == name else f"DICOM case {place}"
 
 
 def _only(files: list[Path]) -> Path:
     if len(files) > 1:
-        raise InputError(f"{files[0]}: {files[1].name} beside it is for the same case. Keep one of them.")
+        message = f"{files[0]}: {files[1].name} beside it is for the same case. Keep one of them."
+        raise InputError(redact(message, identifiers_in(files[0], 1) | identifiers_in(files[1], 1)))
     return files[0]
 
 

@@ -5,10 +5,12 @@ NRRD = (".seg.nrrd", ".nrrd", ".nhdr")
 METAIMAGE = (".mha", ".mhd")
 JPEG = (".jpg", ".jpeg")
 PICTURES = (".png", ".tif", ".tiff", *JPEG)
-READABLE = (*NIFTI, *NRRD, *METAIMAGE, *PICTURES)
+DICOM = (".dcm", ".dicom", ".ima")
+READABLE = (*NIFTI, *NRRD, *METAIMAGE, *PICTURES, *DICOM)
 DETACHED = (".nhdr", ".mhd")
 """Headers with a separate data file. The two cannot be replaced in one step."""
-WRITABLE = tuple(ending for ending in READABLE if ending not in DETACHED)
+WRITABLE = tuple(ending for ending in READABLE if ending not in (*DETACHED, *DICOM[1:]))
+WRITABLE_4D = (*NIFTI, ".nrrd")
 
 
 def split_ending(name: str) -> tuple[str, str]:

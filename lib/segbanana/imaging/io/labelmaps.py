@@ -1,16 +1,26 @@
-"""Read a labelmap or a Slicer segmentation onto a scan's grid."""
+"""Read labels onto a scan's grid: a labelmap, a Slicer or DICOM segmentation, or a folder of masks."""
 
+import os
 from collections.abc import Mapping
-from dataclasses import replace
+from dataclasses import dataclass, field, replace
+from pathlib import Path
 from typing import TypeAlias
 
+import numpy as np
+
 from segbanana.imaging.grid import Grid
-from segbanana.imaging.io.opening import Source, blaming, name_of, open_raster
-from segbanana.imaging.io.placement import empty_mask, find_placement
+from segbanana.imaging.io import endings, limits
+from segbanana.imaging.io.colour_masks import colour_parts
+from segbanana.imaging.io.dicom import seg_reading
+from segbanana.imaging.io.dicom.files import is_dicom
+from segbanana.imaging.io.dicom.privacy import redact
+from segbanana.imaging.io.opening import Source, blaming, decoding, name_of, open_raster
+from segbanana.imaging.io.pictures import AS_SHOWN
+from segbanana.imaging.io.placement import Placement, empty_mask, find_placement, has_lost_header
 from segbanana.imaging.io.raster import Header, Raster, Unusable
 from segbanana.imaging.io.segments import Segment, declared_segments, reference_shape
 from segbanana.imaging.io.values import masks_by_value, with_unique_values
-from segbanana.imaging.labels import Label, name_key
+from segbanana.imaging.labels import Colour, Label, name_key
 from segbanana.imaging.segmentation import Mask, Segmentation
 from segbanana.imaging.volume import Volume
 
@@ -18,40 +28,97 @@ LabelSource: TypeAlias = Source | Segmentation
 _Parts: TypeAlias = list[tuple[Label, Mask]]
 
 
-def read_segmentation(source: LabelSource, volume: Volume, names: Mapping[int, str] | None = None) -> Segmentation:
-    """The labels of `source` on `volume.grid`. `names` names the values that the source itself does not.
+@dataclass(frozen=True)
+class _Reading:
+    """What every file of one source is read against, and the warnings so far."""
 
+    volume: Volume
+    names: Mapping[int, str] = field(default_factory=dict)
+    colours: Mapping[Colour, str] = field(default_factory=dict)
+    warnings: list[str] = field(default_factory=list)
+
+
+def read_segmentation(
+    source: LabelSource,
+    volume: Volume,
+    names: Mapping[int, str] | None = None,
+    *,
+    colours: Mapping[Colour, str] | None = None,
+) -> Segmentation:
+    """The labels of `source` on `volume.grid`. `names` and `colours` name what the source itself does not.
+
+    Of a 4D labelmap, the volume's own frame is read.
     Raises InputError where the source is unreadable, is no labelmap, or lies on another grid.
     """
-    name = name_of(source, "labelmap")
-    warnings: list[str] = []
-    with blaming(source, name):
+    name, private = name_of(source, "labelmap"), Header.of(volume).private
+    reading = _Reading(volume, {value: name for value, name in (names or {}).items() if value}, colours or {})
+    inherited: tuple[str, ...] = ()
+    with blaming(source, name, private):
         if isinstance(source, Segmentation):
             parts = [(label, source.masks[label.name]) for label in source.labels]
-            parts, inherited = _placed(parts, source.grid, volume), source.warnings
+            parts, inherited = _placed(parts, source.grid, reading), source.warnings
         else:
-            raster = open_raster(source, as_labels=True)
-            parts, inherited = _parts_on(volume, raster), ()
-            warnings += raster.warnings
-    labels, masks = _joined(_named(parts, names or {}, warnings), warnings)
-    return Segmentation(volume.grid, labels, masks, (*inherited, *(f"{name}: {warning}" for warning in warnings)))
+            with decoding():
+                path = Path(source) if isinstance(source, str | os.PathLike) else None
+                parts = _folder_parts(path, reading) if path and path.is_dir() else _parts(source, reading)
+                name = "DICOM SEG" if path and is_dicom(path) else redact(name, private)
+    labels, masks = _joined(_named(parts, reading.names, reading.warnings), reading.warnings)
+    warnings = (f"{name}: {warning}" for warning in dict.fromkeys(reading.warnings))
+    return Segmentation(volume.grid, labels, masks, (*inherited, *warnings))
 
 
-def _parts_on(volume: Volume, raster: Raster) -> _Parts:
+def _folder_parts(folder: Path, reading: _Reading) -> _Parts:
+    """One file a structure, named after it. A segmentation among them brings its own names."""
+    visible = [path for path in sorted(folder.iterdir()) if not path.name.startswith(".") and path.is_file()]
+    files = [path for path in visible if endings.split_ending(path.name)[1] or is_dicom(path)]
+    if not files:
+        raise Unusable("it is a folder without masks. Put one file a structure in it, such as liver.nii.gz.")
+    limits.check_labels(len(files))
+    values, parts = {name_key(name): value for value, name in reading.names.items()}, []
+    for place, file in enumerate(files, max(reading.names, default=0) + 1):
+        name = endings.split_ending(file.name)[0].strip()
+        try:
+            found = _parts(file, _Reading(reading.volume, warnings=reading.warnings), one_structure=True)
+        except Unusable as error:
+            raise Unusable(f"{file.name}: {error}", quoted=file.name) from error
+        if not any(label.named for label, _ in found):
+            if len(found) > 1:
+                message = f"{file.name} holds {len(found)} labels, but should be one structure. Move it away."
+                raise Unusable(message, quoted=file.name)
+            mask = found[0][1] if found else empty_mask(reading.volume.grid.shape)
+            found = [(Label(name, values.get(name_key(name), place)), mask)]
+        parts += found
+    return parts
+
+
+def _parts(source: Source, reading: _Reading, *, one_structure: bool = False) -> _Parts:
+    volume = reading.volume
+    if isinstance(source, str | os.PathLike) and Path(source).is_file() and is_dicom(Path(source)):
+        return seg_reading.read(Path(source), volume, reading.warnings)
+    raster = open_raster(source, as_labels=True)
+    reading.warnings.extend(raster.warnings)
     if segments := declared_segments(raster.fields):
         parts = _segment_parts(raster, segments)
         if raster.array[..., 0].size == 1 and not raster.array.any():  # how Slicer saves segments not yet drawn
             return [(label, empty_mask(volume.grid.shape)) for label, _ in parts]
         # Scans with nominal headers all share one lattice, so a crop must also come from a scan of this size.
         drawn_on = reference_shape(raster.fields) or volume.grid.shape
-        return _placed(parts, raster.grid, volume, may_be_cropped=sorted(drawn_on) == sorted(volume.grid.shape))
-    array = raster.array
-    if raster.colour and not (array[..., 1:3] == array[..., :1]).all():
-        raise Unusable("it is a colour picture, not a labelmap. Save it in grey or with a palette, one value a label.")
-    if not raster.colour and array.shape[3] > 1:
-        raise Unusable(f"it is 4D, with {array.shape[3]} frames or channels. Save one labelmap, or a .seg.nrrd.")
-    parts = [(Label.unnamed(value), mask) for value, mask in masks_by_value(array[..., 0]).items()]
-    return _placed(parts, raster.grid, volume)
+        return _placed(parts, raster.grid, reading, may_be_cropped=sorted(drawn_on) == sorted(volume.grid.shape))
+    array, frames = raster.array, raster.frames if raster.colour else raster.array.shape[3]
+    if frames > 1:
+        if volume.frame is None or frames != Header.of(volume).frames:
+            raise Unusable(
+                f"it is 4D, with {frames} frames or channels, but {volume.name} has {Header.of(volume).frames}. "
+                "Save one labelmap, one file a structure, or a .seg.nrrd."
+            )
+        array = array[..., volume.frame :: frames]
+    is_grey = not raster.colour or (array[..., 1:3] == array[..., :1]).all()
+    if is_grey and not (raster.colour and (int(array.max()),) * 3 in reading.colours):
+        parts = [(Label.unnamed(value), mask) for value, mask in masks_by_value(array[..., 0]).items()]
+    else:
+        parts = colour_parts(array[..., :3], reading.names, reading.colours, reading.warnings)
+        parts = [(Label.unnamed(label.value), mask) for label, mask in parts] if one_structure else parts
+    return _placed(parts, raster.grid, reading)
 
 
 def _segment_parts(raster: Raster, segments: list[Segment]) -> _Parts:
@@ -66,13 +133,16 @@ def _segment_parts(raster: Raster, segments: list[Segment]) -> _Parts:
     return parts + [(Label.unnamed(value), mask) for (_, value), mask in found.items()]
 
 
-def _placed(parts: _Parts, grid: Grid, volume: Volume, *, may_be_cropped: bool = False) -> _Parts:
-    # The program that drew the labels may have believed the scan's other NIfTI form.
-    for scan in (volume.grid, Header.of(volume).rival):
+def _placed(parts: _Parts, grid: Grid, reading: _Reading, *, may_be_cropped: bool = False) -> _Parts:
+    volume, header = reading.volume, Header.of(reading.volume)
+    # The program that drew the labels may have believed the scan's other NIfTI form, or ignored its tilt.
+    for scan in (volume.grid, header.rival):
         if scan and (placement := find_placement(grid, scan, may_be_cropped=may_be_cropped)):
             moved = [(label, new) for label, mask in parts if (new := placement.move(mask))]
             if len(moved) == len(parts):
                 return moved
+    if guess := _guessed_placement(grid, reading):
+        return [(label, guess.move(mask) or empty_mask(guess.shape)) for label, mask in parts]
     ours, theirs = str(grid), str(volume.grid)
     if ours == theirs:
         ours, theirs = (f"{g} with axes {(g.directions.T.round(3) + 0.0).tolist()}" for g in (grid, volume.grid))
@@ -82,8 +152,19 @@ def _placed(parts: _Parts, grid: Grid, volume: Volume, *, may_be_cropped: bool =
     )
 
 
+def _guessed_placement(grid: Grid, reading: _Reading) -> Placement | None:
+    """For labels without geometry of their own, where their size leaves one way to lay them on the scan."""
+    scan, turn = reading.volume.grid, AS_SHOWN.get(Header.of(reading.volume).exif_orientation)
+    if turn and not grid.physical and grid.shape == turn.apply_to_grid(scan).shape:
+        reading.warnings.append("it was drawn on the picture as its EXIF tag turns it, and was turned back.")
+        return Placement(turn.inverse, (0, 0, 0), scan.shape)
+    if grid.shape == scan.shape and has_lost_header(grid, scan):
+        reading.warnings.append("it has lost its position and orientation, and was laid on the scan voxel by voxel.")
+        return find_placement(Grid(grid.shape, np.eye(4), physical=False), scan)
+    return None
+
+
 def _named(parts: _Parts, names: Mapping[int, str], warnings: list[str]) -> _Parts:
-    names = {value: name for value, name in names.items() if value}
     if len(names) == len(parts) == 1 and 255 not in names and parts[0][0] == Label.unnamed(255):
         ((value, name),) = names.items()
         warnings.append(f"its only value, 255, was taken as {name} ({value}).")

@@ -10,6 +10,7 @@ from typing import BinaryIO
 import SimpleITK as sitk
 from numpy.typing import NDArray
 
+from segbanana.imaging.io import limits
 from segbanana.imaging.io.itk import from_sitk, to_image
 from segbanana.imaging.io.raster import Header, Raster, Unusable
 
@@ -39,6 +40,7 @@ def _check_whole(path: Path) -> None:
             fields[key.strip()] = value.strip()
         if not {"NDims", "DimSize", "ElementType", "ElementDataFile"} <= fields.keys():
             raise Unusable("it does not start with a whole MetaImage header. Check its ending, or copy it again.")
+        limits.check_voxels([*map(int, fields["DimSize"].split()), int(fields.get("ElementNumberOfChannels", 1))])
         size = _BYTES[fields["ElementType"].removeprefix("MET_").removeprefix("U").removesuffix("_ARRAY")]
         expected = size * int(fields.get("ElementNumberOfChannels", 1)) * math.prod(map(int, fields["DimSize"].split()))
         zipped, data_name = fields.get("CompressedData", "").lower() == "true", fields["ElementDataFile"]

@@ -1,6 +1,7 @@
 """NIfTI, through nibabel: ITK refuses slightly sheared files and fills truncated ones with zeros."""
 
 import gzip
+import math
 from pathlib import Path
 from typing import Any
 
@@ -11,6 +12,7 @@ from nibabel.spatialimages import HeaderDataError
 from numpy.typing import NDArray
 
 from segbanana.imaging.grid import Grid
+from segbanana.imaging.io import limits
 from segbanana.imaging.io.raster import RAS_TO_LPS, Header, Raster, Unusable, grid_of, with_four_axes
 
 _GEOMETRY = (
@@ -23,6 +25,7 @@ _SCANNER = 1
 """The code of a form that gives the scanner's own coordinates."""
 # ITK gives up on an sform whose axes are further from square than about 1e-4.
 _SHEAR_TOLERANCE = 2e-5
+_BEST_GZIP_RATIO = 1032
 
 
 def read(path: Path) -> Raster:
@@ -35,16 +38,23 @@ def read(path: Path) -> Raster:
         if kind is None:
             raise Unusable("it does not start with a whole NIfTI header. Check its ending, or copy it again.")
         stream.seek(0)
-        raster = from_nibabel(kind.from_file_map(kind.make_file_map({"image": stream}), mmap=False))
+        image = kind.from_file_map(kind.make_file_map({"image": stream}), mmap=False)
+        limits.check_voxels(image.shape)
+        room = path.stat().st_size * (_BEST_GZIP_RATIO if zipped else 1)
+        if math.prod(map(int, image.shape)) * image.get_data_dtype().itemsize > room:
+            raise EOFError("the file is too small for its voxels")
+        raster = from_nibabel(image)
         while zipped and stream.read(1 << 20):  # gzip checks its sum only at the end
             pass
     return raster
 
 
 def from_nibabel(image: Any) -> Raster:
+    limits.check_voxels(image.shape)
     array = np.asarray(image.dataobj)
     header = _header_of(image)
     spatial, channels = min(array.ndim, 3), array.dtype.names
+    per_frame = 3 if channels else math.prod(array.shape[4:]) if math.prod(array.shape[3:4]) > 1 else 1
     if channels:
         array = np.stack([array[channel] for channel in channels[:3]], axis=-1)
     array = with_four_axes(array, spatial)
@@ -65,7 +75,8 @@ def from_nibabel(image: Any) -> Raster:
         grid, rival = (grid, qform) if by_sform else (qform, grid)
         used, other = ("sform", "qform") if by_sform else ("qform", "sform")
         warnings.append(f"its qform and sform disagree. The {used} was used; some programs show the {other}.")
-    return Raster(array, Header(grid, spatial < 3, header, rival), colour=bool(channels), warnings=tuple(warnings))
+    stated = Header(grid, spatial < 3, header, rival)
+    return Raster(array, stated, colour=bool(channels), warnings=tuple(warnings), channels=per_frame)
 
 
 def _qform(header: Nifti1Header, array: NDArray, scale: NDArray) -> Grid | None:
@@ -87,17 +98,20 @@ def _header_of(image: Any) -> Nifti1Header:
 
 
 def encode(values: NDArray, like: Header, *, zipped: bool) -> bytes:
+    """`values` is [i, j, k] or [i, j, k, frame]."""
     wide = isinstance(like.nifti, Nifti2Header) or max(values.shape) > np.iinfo(np.int16).max
     header = Nifti2Header() if wide else Nifti1Header()
     header.set_data_dtype(values.dtype)
     if like.nifti is None:
-        header.set_data_shape(values.shape[: like.dimension])
+        header.set_data_shape(values.shape if values.ndim == 4 else values.shape[: like.dimension])
         header.set_xyzt_units("mm")
         header.set_sform(RAS_TO_LPS @ like.grid.ijk_to_lps, "scanner")
         header.set_qform(RAS_TO_LPS @ like.grid.ijk_to_lps, "scanner")
     else:
         # Copied, not recomputed: whichever form a viewer believes, the mask then lies on the scan.
-        header.set_data_shape((*values.shape, 1, 1, 1, 1)[: len(like.nifti.get_data_shape())])
+        source = like.nifti.get_data_shape()
+        same = math.prod(map(int, source)) == values.size and (values.ndim == 3 or len(source) > 3)
+        header.set_data_shape(source if same else values.shape)
         for key in _GEOMETRY:
             header[key] = like.nifti[key]
         directions = like.grid.directions

@@ -1,6 +1,7 @@
 """NRRD. pynrrd parses it, but its headers are ASCII and dated, so their text is read and written here."""
 
 import gzip
+import math
 import re
 from collections.abc import Iterator, Mapping
 from pathlib import Path
@@ -11,6 +12,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from segbanana.imaging.grid import Grid
+from segbanana.imaging.io import limits
 from segbanana.imaging.io.raster import Header, Raster, Unusable, grid_of, with_four_axes
 
 _SIGNS_TO_LPS = {
@@ -26,6 +28,8 @@ _COLOUR_KINDS = ("rgb-color", "rgba-color", "3-color", "4-color", "vector")
 def read(path: Path) -> Raster:
     with path.open("rb") as file:
         header = nrrd.read_header(_header_lines(file))
+        limits.check_voxels(header["sizes"])
+        limits.check_labels(sum(bool(re.fullmatch(r"Segment\d+_ID", key)) for key in header))
         array = nrrd.read_data(header, file, str(path))
     kinds = [kind.lower() for kind in header.get("kinds", ["domain"] * array.ndim)]
     steps = _steps(header, array.ndim)
@@ -33,6 +37,8 @@ def read(path: Path) -> Raster:
     if len(space) < 2:
         raise Unusable("it has fewer than two axes in space. Give a 2D image or a 3D scan.")
     others = [axis for axis in range(array.ndim) if axis not in space]
+    others.sort(key=lambda axis: kinds[axis] not in (*_SPACE_KINDS, "time", "list"))  # frames, then channels
+    sizes = [array.shape[axis] for axis in others]
     array = with_four_axes(array.transpose(space + others), len(space))
 
     matrix = np.eye(4)
@@ -45,12 +51,14 @@ def read(path: Path) -> Raster:
     matrix = np.diag([*_SIGNS_TO_LPS.get(header.get("space", "").lower().removesuffix("-time"), (1, 1, 1)), 1]) @ matrix
 
     flat = len(space) == 2
-    colour = array.dtype == np.uint8 and array.shape[3] in (3, 4) and kinds[others[0]] in _COLOUR_KINDS
+    colour = array.dtype == np.uint8 and sizes[-1:] in ([3], [4]) and kinds[others[-1]] in _COLOUR_KINDS
+    channels = sizes[-1] if colour else math.prod(sizes[1:]) if math.prod(sizes[:1]) > 1 else 1
     fields = {key: _unescape(value) for key, value in header.items() if isinstance(value, str)}
     warnings: tuple[str, ...] = ()
     if not flat and "space directions" not in header:
         warnings = ("the header gives no orientation, so left and right may be swapped; LPS was assumed.",)
-    return Raster(array, Header(grid_of(array, matrix, two_dimensional=flat), flat), colour, fields, warnings)
+    stated = Header(grid_of(array, matrix, two_dimensional=flat), flat)
+    return Raster(array, stated, colour, fields, warnings, channels)
 
 
 def _header_lines(file: BinaryIO) -> Iterator[str]:
@@ -82,7 +90,7 @@ def _escape(text: str) -> str:
 
 
 def encode(values: NDArray, grid: Grid, fields: Mapping[str, str] | None = None) -> bytes:
-    """`values` is [i, j], [i, j, k] or [layer, i, j, k]."""
+    """`values` is [i, j], [i, j, k] or [layer or frame, i, j, k]."""
     axes, layered = min(values.ndim, 3), values.ndim == 4
     steps = [nrrd.format_vector(step) for step in grid.ijk_to_lps[:axes, :axes].T]
     lines = [

@@ -34,6 +34,12 @@ def empty_mask(shape: tuple[int, ...]) -> Mask:
     return Mask(shape, (slice(0, 0),) * 3, np.zeros((0, 0, 0), dtype=bool))
 
 
+def has_lost_header(label: Grid, scan: Grid) -> bool:
+    """Whether the label has the geometry that libraries give a bare array, with or without the scan's spacing."""
+    nominal = np.allclose(np.abs(label.directions), np.eye(3)) and not label.ijk_to_lps[:3, 3].any()
+    return nominal and (np.allclose(label.spacing, 1) or np.allclose(label.spacing, scan.spacing, rtol=1e-3))
+
+
 def find_placement(label: Grid, scan: Grid, *, may_be_cropped: bool = False) -> Placement | None:
     """How the label's voxels are the scan's; None where they are not."""
     # A picture has no geometry to compare, and viewers make a spacing up from its dots per inch.

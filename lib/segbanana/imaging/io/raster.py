@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
+from typing import TYPE_CHECKING
 
 import numpy as np
 from nibabel.nifti1 import Nifti1Header
@@ -10,12 +11,20 @@ from numpy.typing import NDArray
 from segbanana.imaging.grid import Grid
 from segbanana.imaging.volume import Volume
 
+if TYPE_CHECKING:
+    from segbanana.imaging.io.dicom.stacks import Stack
+
 RAS_TO_LPS = np.diag([-1.0, -1.0, 1.0, 1.0])
 """Its own inverse."""
 
 
 class Unusable(Exception):
     """The cause and the remedy. Whoever knows the file's name puts it in front."""
+
+    def __init__(self, message: str, *, quoted: str = "") -> None:
+        """`quoted` is a part of the message that came from the user's files, and so may name the patient."""
+        super().__init__(message)
+        self.quoted = quoted
 
 
 @dataclass(frozen=True, eq=False)
@@ -26,7 +35,17 @@ class Header:
     two_dimensional: bool = False
     nifti: Nifti1Header | None = None
     rival: Grid | None = None
-    """Where other programs put the same voxels, if a NIfTI's qform and sform disagree."""
+    """Where other programs put the same voxels, if a NIfTI's qform and sform disagree or a gantry was tilted."""
+    dicom: "Stack | None" = None
+    slice_positions: NDArray | None = None
+    """As in `Volume`."""
+    frames: int = 1
+    exif_orientation: int = 1
+
+    @property
+    def private(self) -> frozenset[str]:
+        """The patient's names and ids, which no message may show."""
+        return self.dicom.first.private if self.dicom else frozenset()
 
     @classmethod
     def of(cls, volume: Volume) -> "Header":
@@ -47,10 +66,16 @@ class Raster:
     """[i, j, k, n], where n counts channels, frames or layers."""
     header: Header
     colour: bool = False
-    """Whether the last axis is red, green and blue."""
+    """Whether the channels are red, green and blue."""
     fields: Mapping[str, str] = field(default_factory=dict)
     """Free key and value pairs, where Slicer keeps its segments."""
     warnings: tuple[str, ...] = ()
+    channels: int = 1
+    """Above 1 for colour, and where there are frames as well. Along the last axis, frames change fastest."""
+
+    @property
+    def frames(self) -> int:
+        return int(self.array.shape[3]) // self.channels
 
     @property
     def grid(self) -> Grid:
@@ -65,6 +90,13 @@ def with_four_axes(array: NDArray, spatial: int) -> NDArray:
         raise Unusable(f"its voxels are {array.dtype.name}, not real numbers. Export the magnitude image.")
     array = array.astype(np.uint8 if array.dtype.kind == "b" else array.dtype.newbyteorder("="), copy=False)
     return array.reshape((*array.shape[:spatial], *[1] * (3 - spatial), -1), order="F")
+
+
+def in_8_bits(colours: NDArray) -> NDArray:
+    """Scaled by the brightest value, since 12-bit cameras fill only the bottom of 16 bits."""
+    if colours.dtype == np.uint8:
+        return colours
+    return np.asarray(np.rint(colours * np.float32(255 / max(int(colours.max()), 255))), dtype=np.uint8)
 
 
 def grid_of(array: NDArray, ijk_to_lps: NDArray, *, two_dimensional: bool = False) -> Grid:

@@ -8,11 +8,11 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy import ndimage
 
+from segbanana.imaging.io.limits import MOST_LABELS
 from segbanana.imaging.io.raster import Unusable
 from segbanana.imaging.labels import Label
 from segbanana.imaging.segmentation import Mask
 
-MOST_LABELS = 1000
 MOST_SCATTER = 32
 """How many times over the labels' boxes may fill the array. In an 8-bit scan nearly every value's box fills it."""
 LARGEST_VALUE = 2**31 - 1
@@ -29,12 +29,12 @@ def masks_by_value(array: NDArray) -> dict[int, Mask]:
     if wrong.size:
         raise Unusable(
             f"it holds the value {wrong[0]:.6g}, but labels are whole numbers from 0. "
-            "Check that it is a labelmap, and that it was not interpolated."
+            "Threshold a probability map first, and resample labels by nearest neighbour."
         )
     values = np.unique(whole[whole > 0])
     no_labelmap = Unusable(
         f"it holds {len(values):,} different values, so it looks like a scan or a smoothed mask. "
-        "Give a labelmap, with one value a label."
+        f"Give a labelmap, with one value a label and at most {MOST_LABELS:,} labels."
     )
     if len(values) > MOST_LABELS:
         raise no_labelmap

@@ -6,35 +6,55 @@ from typing import TypeAlias
 import numpy as np
 from numpy.typing import NDArray
 
+from segbanana.imaging.io.choice import Choice
 from segbanana.imaging.io.opening import Source, blaming, name_of, open_raster
-from segbanana.imaging.io.raster import Raster, Unusable
+from segbanana.imaging.io.raster import Unusable
 from segbanana.imaging.volume import Volume
 
 ImageSource: TypeAlias = Source | Volume
 
 
-def read_volume(source: ImageSource) -> Volume:
-    """A scan with finite intensities. Raises InputError where it is unreadable, 4D or blank."""
+def read_volume(
+    source: ImageSource, *, series: int | str | None = None, channel: int | None = None, frame: int | None = None
+) -> Volume:
+    """A scan with finite intensities. `series` is a DICOM number, UID or description; the others count from 0.
+
+    A Volume is already one choice, and is only checked. Raises InputError where the source is unreadable or
+    blank, or holds several scans and none was chosen.
+    """
+    return read_chosen(source, Choice(series, channel, frame))[0]
+
+
+def read_frames(source: ImageSource, *, series: int | str | None = None, channel: int | None = None) -> list[Volume]:
+    """Every frame of a 4D scan, on one grid, for `write_frames`. A 3D scan is one frame."""
+    return read_chosen(source, Choice(series, channel), every_frame=True)
+
+
+def read_chosen(source: ImageSource, choice: Choice, *, every_frame: bool = False) -> list[Volume]:
     if isinstance(source, Volume):
         with blaming(source, source.name):
-            return _checked(source)
+            return [_checked(source)]
     name = name_of(source, "image")
     with blaming(source, name):
-        raster = open_raster(source)
-        warnings = tuple(f"{name}: {warning}" for warning in raster.warnings)
-        return _checked(Volume(_intensities(raster), raster.grid, name, warnings, raster.header))
+        raster = open_raster(source, choice)
+        header, notes, modality = replace(raster.header, frames=raster.frames), raster.warnings, None
+        if header.dicom:
+            name, modality = f"DICOM series {header.dicom.key}", header.dicom.first.modality or None
+        elif choice.series is not None:
+            notes += (f"it is not DICOM, so the choice of series {choice.series} was not used.",)
+        warnings = tuple(f"{name}: {note}" for note in notes)
+        volumes = []
+        for index, array in choice.pick(raster, every_frame=every_frame).items():
+            frame = index if raster.frames > 1 else None
+            voxels = _intensities(array)
+            volumes.append(Volume(voxels, raster.grid, name, warnings, header, frame, modality, header.slice_positions))
+        return [_checked(volume) for volume in volumes]
 
 
-def _intensities(raster: Raster) -> NDArray:
-    array = raster.array
-    if raster.colour:
+def _intensities(array: NDArray) -> NDArray:
+    if array.shape[3] > 1:
         is_grey = (array[..., 1:3] == array[..., :1]).all()
         return array[..., 0].copy() if is_grey else array[..., :3]
-    if array.shape[3] > 1:
-        raise Unusable(
-            f"it is 4D: {array.shape[3]} frames or channels of {raster.grid}. "
-            "Save the one to segment as a file of its own."
-        )
     with np.errstate(over="ignore"):  # what overflows is repaired as infinite
         return array[..., 0].astype(np.float32 if array.dtype.kind == "f" else array.dtype, copy=False)
 
@@ -54,5 +74,6 @@ def _checked(volume: Volume) -> Volume:
         voxels = np.nan_to_num(voxels, nan=low, neginf=low, posinf=high)
         volume = replace(volume, voxels=voxels, warnings=(*volume.warnings, warning))
     if (voxels == voxels[0, 0, 0]).all():
-        raise Unusable(f"every voxel is {voxels[0, 0, 0]}, so there is nothing to segment. Check that it is the scan.")
+        every = "every voxel" if volume.frame is None else f"every voxel of frame {volume.frame}"
+        raise Unusable(f"{every} is {voxels[0, 0, 0]}, so there is nothing to segment. Check that it is the scan.")
     return volume

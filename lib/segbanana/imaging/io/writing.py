@@ -1,25 +1,34 @@
 """Write a segmentation on exactly its scan's grid."""
 
+from collections.abc import Callable, Sequence
 from pathlib import Path
 
+import numpy as np
 import SimpleITK as sitk
 
 from segbanana.atomic import atomic_path
-from segbanana.errors import InputError, SegBananaError
+from segbanana.errors import SegBananaError
 from segbanana.imaging.io import endings, itk, jpeg_labels, metaimage, nifti, nrrd_file, pictures, segments
+from segbanana.imaging.io.dicom import seg_writing
+from segbanana.imaging.io.dicom.privacy import redact
 from segbanana.imaging.io.opening import blaming
-from segbanana.imaging.io.raster import Header
+from segbanana.imaging.io.raster import Header, Unusable
 from segbanana.imaging.segmentation import Segmentation
 from segbanana.imaging.volume import Volume
 
 
-def check_writable_format(path: Path, like: Volume) -> None:
+def check_writable_format(path: Path, like: Volume, *, frames: int = 1) -> None:
     """Raise InputError unless the ending of `path` names a format that can hold labels for `like`."""
     ending = endings.split_ending(path.name)[1]
-    if ending not in endings.WRITABLE:
-        raise InputError(f"{path}: cannot write this format. End the name in one of {', '.join(endings.WRITABLE)}.")
-    if ending in endings.PICTURES and like.grid.shape[2] > 1:
-        raise InputError(f"{path}: {ending} holds one 2D image, but {like.name} is {like.grid}. Use .nii.gz or .nrrd.")
+    with blaming(None, str(path), Header.of(like).private):
+        if ending not in endings.WRITABLE:
+            raise Unusable(f"cannot write this format. End the name in one of {', '.join(endings.WRITABLE)}.")
+        if ending in endings.PICTURES and like.grid.shape[2] > 1:
+            raise Unusable(f"{ending} holds one 2D image, but {like.name} is {like.grid}. Use .nii.gz or .nrrd.")
+        if frames > 1 and ending not in endings.WRITABLE_4D:
+            raise Unusable(f"{ending} cannot hold {frames} frames. Use .nii.gz or .nrrd, or give --frame N.")
+        if ending in endings.DICOM:
+            seg_writing.source_planes(like)
 
 
 def to_sitk(segmentation: Segmentation, like: Volume) -> sitk.Image:
@@ -30,16 +39,33 @@ def to_sitk(segmentation: Segmentation, like: Volume) -> sitk.Image:
 def write_segmentation(segmentation: Segmentation, path: Path, like: Volume) -> list[str]:
     """Write the file whole or not at all, in the format its ending names. Returns what that format lost."""
     check_writable_format(path, like)
+    return _write(path, like, lambda ending: _encode(segmentation, ending, like))
+
+
+def write_frames(segmentations: Sequence[Segmentation], path: Path, like: Volume) -> list[str]:
+    """As `write_segmentation`, with one segmentation for each volume of `read_frames`, as one 4D labelmap."""
+    if len(segmentations) == 1:
+        return write_segmentation(segmentations[0], path, like)
+    check_writable_format(path, like, frames=len(segmentations))
+    table = {(label.name, label.value) for segmentation in segmentations for label in segmentation.labels}
+    if not len(table) == len(dict(table)) == len({value for _, value in table}):
+        raise ValueError(f"expected one label table for all frames, got {sorted(table)}")
+    return _write(path, like, lambda ending: _encode_frames(segmentations, ending, like))
+
+
+def _write(path: Path, like: Volume, encode: Callable[[str], tuple[bytes, list[str]]]) -> list[str]:
+    private = Header.of(like).private
     try:
-        with blaming(path, path.name):
-            data, warnings = _encode(segmentation, endings.split_ending(path.name)[1], _header(segmentation, like))
+        with blaming(None, str(path), private):
+            data, warnings = encode(endings.split_ending(path.name)[1])
         with atomic_path(path) as temporary:
             temporary.write_bytes(data)
     except OSError as error:
         raise SegBananaError(
-            f"{path}: cannot write it ({error.strerror}). Check that its folder exists, is writable and has room."
+            f"{redact(str(path), private)}: cannot write it ({error.strerror}). "
+            "Check that its folder exists, is writable and has room."
         ) from error
-    return [f"{path.name}: {warning}" for warning in warnings]
+    return [f"{redact(path.name, private)}: {warning}" for warning in warnings]
 
 
 def _header(segmentation: Segmentation, like: Volume) -> Header:
@@ -48,14 +74,32 @@ def _header(segmentation: Segmentation, like: Volume) -> Header:
     return Header.of(like)
 
 
-def _encode(segmentation: Segmentation, ending: str, header: Header) -> tuple[bytes, list[str]]:
+def _overlap(segmentation: Segmentation) -> list[str]:
+    if not (hidden := segmentation.hidden_by_flattening()):
+        return []
+    lost = ", ".join(f"{name} lost {count:,} voxels" for name, count in hidden.items())
+    return [f"labels overlap and this format holds one a voxel, so {lost}. A .seg.nrrd keeps them all."]
+
+
+def _encode_frames(segmentations: Sequence[Segmentation], ending: str, like: Volume) -> tuple[bytes, list[str]]:
+    header, *_ = (_header(segmentation, like) for segmentation in segmentations)
+    values = np.stack([segmentation.flatten() for segmentation in segmentations])
+    warnings = [f"in frame {n}, {warning}" for n, frame in enumerate(segmentations) for warning in _overlap(frame)]
+    if ending in endings.NIFTI:
+        return nifti.encode(np.moveaxis(values, 0, 3), header, zipped=ending == ".nii.gz"), warnings
+    return nrrd_file.encode(values, header.grid), warnings
+
+
+def _encode(segmentation: Segmentation, ending: str, like: Volume) -> tuple[bytes, list[str]]:
+    header = _header(segmentation, like)
     if ending == ".seg.nrrd":
         return segments.encode(segmentation), []
-    values, warnings = segmentation.flatten(), []
-    if hidden := segmentation.hidden_by_flattening():
-        lost = ", ".join(f"{name} lost {count:,} voxels" for name, count in hidden.items())
-        warnings.append(f"labels overlap and this format holds one a voxel, so {lost}. A .seg.nrrd keeps them all.")
+    if ending in endings.DICOM:
+        return seg_writing.encode(segmentation, like)
+    values, warnings = segmentation.flatten(), _overlap(segmentation)
     if ending in endings.NIFTI:
+        if header.dicom and header.rival and not header.rival.matches(header.grid):
+            warnings.append("the tilt is in its sform, which programs built on ITK ignore. A .nrrd or .dcm is safer.")
         return nifti.encode(values, header, zipped=ending == ".nii.gz"), warnings
     if ending in endings.NRRD:
         return nrrd_file.encode(values if header.dimension == 3 else values[:, :, 0], header.grid), warnings

@@ -1,0 +1,168 @@
+"""Write a DICOM SEG, through highdicom, whose frames lie on and refer to their source slices."""
+
+import io
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+import segbanana
+from segbanana.imaging.io.dicom import cielab
+from segbanana.imaging.io.dicom.files import quietly, read_dataset
+from segbanana.imaging.io.dicom.pixels import save
+from segbanana.imaging.io.dicom.planes import Plane
+from segbanana.imaging.io.raster import Header, Unusable
+from segbanana.imaging.labels import Label
+from segbanana.imaging.segmentation import Segmentation
+from segbanana.imaging.volume import Volume
+
+_REQUIRED = (
+    *("PatientID", "PatientName", "PatientBirthDate", "PatientSex"),
+    *("AccessionNumber", "StudyID", "StudyDate", "StudyTime"),
+)
+"""A SEG must have these, if only empty, and anonymisers remove them."""
+_SINGLE_FRAME_CLASS = "1.2.840.10008.5.1.4.1.1.2"
+_LONGEST_NAME = 64
+_SERIES_OFFSET = 1000
+
+
+def source_planes(like: Volume) -> list[Plane]:
+    """One for each K. Raises Unusable where a SEG would have nothing to refer to."""
+    stack = Header.of(like).dicom
+    if not stack:
+        raise Unusable(f"a DICOM SEG refers to its source series, but {like.name} is not DICOM. Use .seg.nrrd.")
+    if not (stack.planes[0].oriented and stack.first.uid and stack.first.series_uid):
+        raise Unusable(f"{like.name} lacks the positions or UIDs that a DICOM SEG refers to. Use .seg.nrrd.")
+    return [planes[like.frame or 0] for planes in stack.slices]
+
+
+def encode(segmentation: Segmentation, like: Volume) -> tuple[bytes, list[str]]:
+    import highdicom
+    import pydicom
+
+    planes, labels = source_planes(like), segmentation.labels
+    if not labels:
+        raise Unusable("a DICOM SEG needs at least one label. Use .nii.gz.")
+    with quietly():
+        try:
+            source = read_dataset(planes[0].instance.path)
+        except OSError:
+            raise Unusable(f"the files of {like.name} have gone since it was read. Put them back.") from None
+        source.decode()
+        stand_ins = _stand_ins(source, planes)
+        seg = highdicom.seg.Segmentation(
+            source_images=stand_ins,
+            pixel_array=_pixels(segmentation),
+            segmentation_type="BINARY",
+            segment_descriptions=[_description(number, label) for number, label in enumerate(labels, 1)],
+            series_instance_uid=highdicom.UID(),
+            series_number=_SERIES_OFFSET + planes[0].instance.series_number % 10**9,
+            sop_instance_uid=highdicom.UID(),
+            instance_number=1,
+            manufacturer="SegBanana",
+            manufacturer_model_name="SegBanana",
+            software_versions=segbanana.__version__,
+            device_serial_number="0",
+            series_description="SegBanana",
+            content_label="SEGBANANA",
+            omit_empty_frames=any(mask.count for mask in segmentation.masks.values()),
+        )
+        _refer(seg, {x.SOPInstanceUID: plane for x, plane in zip(stand_ins, planes, strict=True)})
+        seg.SpecificCharacterSet = "ISO_IR 192"
+        save(seg, buffer := io.BytesIO(), pydicom.uid.ExplicitVRLittleEndian)
+    warnings = [f"DICOM stores the name {x.name} as {_name(x)}." for x in labels if _name(x) != x.name]
+    if moved := [f"{label.name} is {n}" for n, label in enumerate(labels, 1) if n != label.value]:
+        warnings.append(f"DICOM numbers segments from 1 without gaps, so {', '.join(moved)}.")
+    return buffer.getvalue(), warnings
+
+
+def _stand_ins(source: Any, planes: list[Plane]) -> list[Any]:
+    """A plain image for each slice: highdicom takes no mosaic, no part of a file, and no stack of several series."""
+    import pydicom
+
+    def decimals(numbers: NDArray) -> list[str]:
+        return [pydicom.valuerep.format_number_as_ds(float(number)) for number in numbers.round(9).flat]
+
+    shared = pydicom.Dataset()
+    for keyword in _REQUIRED:
+        setattr(shared, keyword, "")
+    shared.update({element.tag: element for element in source if element.tag.group in (0x08, 0x10, 0x12, 0x20)})
+    for keyword in ("StudyInstanceUID", "FrameOfReferenceUID"):
+        setattr(shared, keyword, source.get(keyword) or pydicom.uid.generate_uid())
+    spacing, images = np.linalg.norm(planes[0].steps, axis=1), []
+    gaps = np.diff([plane.position @ planes[0].normal for plane in planes])
+    for plane in planes:
+        image = pydicom.Dataset()
+        image.update(shared)
+        for keyword, kind, value in (
+            ("SOPClassUID", "UI", _SINGLE_FRAME_CLASS),
+            ("SOPInstanceUID", "UI", pydicom.uid.generate_uid()),
+            ("Columns", "US", plane.size[0]),
+            ("Rows", "US", plane.size[1]),
+            ("PixelSpacing", "DS", decimals(spacing[::-1])),
+            ("SliceThickness", "DS", decimals(np.array([np.median(gaps) if gaps.size else plane.thickness]))),
+            ("ImageOrientationPatient", "DS", decimals(planes[0].steps / spacing[:, None])),
+            ("ImagePositionPatient", "DS", decimals(plane.position)),
+        ):
+            image.add_new(keyword, kind, value)
+        if gaps.size and np.ptp(gaps) < 0.01 * gaps.mean():
+            image.SpacingBetweenSlices = decimals(np.array([gaps.mean()]))[0]
+        image.file_meta = source.file_meta
+        images.append(image)
+    return images
+
+
+def _refer(seg: Any, planes: dict[str, Plane]) -> None:
+    """Turn each reference to a stand-in into one to the real image."""
+    import pydicom
+
+    def reference(plane: Plane) -> Any:
+        item = pydicom.Dataset()
+        item.ReferencedSOPClassUID, item.ReferencedSOPInstanceUID = plane.instance.sop_class, plane.instance.uid
+        return item
+
+    # Looked up first, since frames may share an item.
+    items = [group.DerivationImageSequence[0].SourceImageSequence[0] for group in seg.PerFrameFunctionalGroupsSequence]
+    for item, plane in [(item, planes[item.ReferencedSOPInstanceUID]) for item in items]:
+        item.update(reference(plane))
+        if plane.instance.frames > 1:
+            item.ReferencedFrameNumber = plane.index + 1
+        if plane.corner:
+            item.SpatialLocationsPreserved = "NO"
+    files = list({plane.instance: plane for plane in planes.values()}.values())
+    seg.SourceImageSequence = [reference(plane) for plane in files]
+    seg.ReferencedSeriesSequence = []
+    for uid in dict.fromkeys(plane.instance.series_uid for plane in files):
+        series = pydicom.Dataset()
+        series.SeriesInstanceUID = uid
+        series.ReferencedInstanceSequence = [reference(plane) for plane in files if plane.instance.series_uid == uid]
+        seg.ReferencedSeriesSequence.append(series)
+
+
+def _pixels(segmentation: Segmentation) -> NDArray:
+    """[slice, row, column] of segment numbers; with a further axis for the segments only if they overlap."""
+    if not segmentation.hidden_by_flattening():
+        numbered = tuple(replace(label, value=number) for number, label in enumerate(segmentation.labels, 1))
+        return replace(segmentation, labels=numbered).flatten().T
+    layers = np.zeros((len(segmentation.labels), *segmentation.grid.shape), dtype=np.uint8)
+    for layer, label in zip(layers, segmentation.labels, strict=True):
+        mask = segmentation.masks[label.name]
+        layer[mask.box] = mask.inside
+    return layers.T
+
+
+def _name(label: Label) -> str:
+    return " ".join(label.name.replace("\\", "/").split())[:_LONGEST_NAME].strip()
+
+
+def _description(number: int, label: Label) -> Any:
+    import highdicom
+
+    # A name is free text, so no more exact code can be claimed.
+    tissue = highdicom.sr.CodedConcept("85756007", "SCT", "Tissue")
+    family = highdicom.sr.CodedConcept("123110", "DCM", "Artificial Intelligence")
+    algorithm = highdicom.AlgorithmIdentificationSequence("SegBanana", family, segbanana.__version__)
+    description = highdicom.seg.SegmentDescription(number, _name(label), tissue, tissue, "SEMIAUTOMATIC", algorithm)
+    description.RecommendedDisplayCIELabValue = cielab.from_rgb(label.display_colour)
+    return description

@@ -1,0 +1,152 @@
+"""Sort DICOM planes into stacks of parallel slices, and choose the stack that the user means."""
+
+from collections import Counter
+from collections.abc import Callable, Hashable, Iterable
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+import numpy as np
+
+from segbanana.imaging.io.choice import Choice
+from segbanana.imaging.io.dicom.planes import Instance, Plane
+from segbanana.imaging.io.dicom.privacy import redact
+from segbanana.imaging.io.raster import Unusable
+
+_SAME_PLACE_MM = 0.01
+_SAME_STEP = 1e-3
+"""As a share of the step from one pixel to the next."""
+_MOST_LISTED = 12
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Stack:
+    planes: list[Plane]
+    key: str = ""
+    """What --series calls it."""
+    warnings: tuple[str, ...] = ()
+
+    @property
+    def first(self) -> Instance:
+        return self.planes[0].instance
+
+    @cached_property
+    def slices(self) -> list[list[Plane]]:
+        """The planes at each place, in order of time. Places rise along the normal, as in ITK."""
+        normal, slices = self.planes[0].normal, list[list[Plane]]()
+        for plane in sorted(self.planes, key=lambda plane: float(plane.position @ normal)):
+            if not slices or (plane.position - slices[-1][0].position) @ normal > _SAME_PLACE_MM:
+                slices.append([])
+            slices[-1].append(plane)
+        return [sorted(planes, key=lambda plane: plane.time) for planes in slices]
+
+    @property
+    def is_full(self) -> bool:
+        """Whether every place has the same number of frames."""
+        return len({len(planes) for planes in self.slices}) == 1
+
+    def __str__(self) -> str:
+        frames = len(self.slices[0])
+        size = "×".join(map(str, (*self.planes[0].size, len(self.slices)))) + f", {frames} frames" * (frames > 1)
+        description = redact(self.first.description, self.first.private)
+        return f"{self.key} ({' '.join(filter(None, (self.first.modality, description, size)))})"
+
+
+def stacks_of(planes: Iterable[Plane]) -> list[Stack]:
+    # A file may have been copied twice. Some anonymisers give all files one UID, so that alone is not enough.
+    unique = {(p.instance.uid or p.instance.path, p.time, *p.position, *p.steps.flat): p for p in planes}
+    stacks = [
+        stack
+        for series in _grouped(unique.values(), lambda plane: plane.instance.series_uid)
+        for parallel in _parallel(series)
+        for stack in _by_acquisition(Stack(parallel))
+    ]
+    stacks = sorted(_with_cine_joined(stacks), key=lambda stack: (stack.first.series_number, -len(stack.planes)))
+    total, seen, keyed = Counter(stack.first.series_number for stack in stacks), Counter[int](), []
+    for stack in stacks:
+        number = stack.first.series_number
+        seen[number] += 1
+        keyed.append(replace(stack, key=f"{number}.{seen[number]}" if total[number] > 1 else str(number)))
+    return keyed
+
+
+def choose(stacks: list[Stack], choice: Choice) -> Stack:
+    found = stacks
+    if choice.series is not None:
+        wanted = str(choice.series).strip().casefold()
+        found = [stack for stack in stacks if stack.key == wanted] or [x for x in stacks if wanted in _names(x)]
+        if not found:
+            raise Unusable(
+                f"it has no series {choice.series}. Give {choice.how('series')} for one of:\n{_list(stacks)}.",
+                quoted=str(choice.series),
+            )
+    # Scouts and screenshots come with most studies, and are seldom what is meant.
+    scans = [x for x in found if x.planes[0].oriented and "LOCALIZER" not in x.first.image_type] or found
+    if len(scans) > 1:
+        raise Unusable(f"it holds {len(scans)} series. Choose with {choice.how('series')}:\n{_list(scans)}.")
+    if others := [stack.key for stack in found if stack is not scans[0]]:
+        warning = f"scouts or screenshots were left out: series {', '.join(others)}."
+        return replace(scans[0], warnings=(*scans[0].warnings, warning))
+    return scans[0]
+
+
+def _names(stack: Stack) -> set[str]:
+    instances = {plane.instance for plane in stack.planes}
+    return {name.casefold() for x in instances for name in (str(x.series_number), x.series_uid, x.description)}
+
+
+def _list(stacks: list[Stack]) -> str:
+    more = len(stacks) - _MOST_LISTED
+    return "; ".join(map(str, stacks[:_MOST_LISTED])) + f"; and {more} more" * (more > 0)
+
+
+def _grouped(planes: Iterable[Plane], key: Callable[[Plane], Hashable]) -> list[list[Plane]]:
+    groups: dict[Hashable, list[Plane]] = {}
+    for plane in planes:
+        groups.setdefault(key(plane), []).append(plane)
+    return list(groups.values())
+
+
+def _parallel(planes: Iterable[Plane]) -> list[list[Plane]]:
+    """Groups with one size, spacing and orientation."""
+    groups: list[list[Plane]] = []
+    for plane in planes:
+        if group := next((group for group in groups if _alike(plane, group[0])), None):
+            group.append(plane)
+        else:
+            groups.append([plane])
+    return groups
+
+
+def _alike(one: Plane, other: Plane) -> bool:
+    if (one.size, one.oriented, one.instance.colour) != (other.size, other.oriented, other.instance.colour):
+        return False
+    return bool(np.abs(one.steps - other.steps).max() <= _SAME_STEP * np.abs(one.steps).max())
+
+
+def _by_acquisition(stack: Stack) -> list[Stack]:
+    """Contrast phases may share a series and yet cover different ranges."""
+    if stack.is_full:
+        return [stack]
+    parts = [Stack(planes) for planes in _grouped(stack.planes, lambda plane: plane.instance.acquisition)]
+    # Step-and-shoot CT numbers every turn of the gantry, and those are no scans of their own.
+    return parts if all(part.is_full and 4 * len(part.slices) > len(stack.slices) for part in parts) else [stack]
+
+
+def _with_cine_joined(stacks: list[Stack]) -> list[Stack]:
+    """Cardiac MRI is often stored as one series for each slice."""
+    cines = {x.planes[0]: x for x in stacks if x.planes[0].oriented and len(x.slices) == 1 and len(x.planes) > 1}
+    joined = [stack for stack in stacks if stack.planes[0] not in cines]
+    for alike in _grouped(cines, lambda plane: (plane.instance.frame_of_reference, len(cines[plane].planes))):
+        for parallel in _parallel(alike):
+            places = Stack(parallel).slices
+            if len(places) == 1 or 2 * len(places) <= len(parallel):  # separate scans of the same slices
+                joined += [cines[plane] for plane in parallel]
+                continue
+            # A slice is acquired again when the first try was poor.
+            kept = [max(place, key=lambda plane: plane.instance.series_number) for place in places]
+            kept.sort(key=lambda plane: plane.instance.series_number)
+            warnings = [f"{len(kept)} series of one slice each were joined into a stack."]
+            if dropped := [str(plane.instance.series_number) for plane in parallel if plane not in kept]:
+                warnings.append(f"series {', '.join(dropped)} was acquired again, and the later one was used.")
+            joined.append(Stack([plane for first in kept for plane in cines[first].planes], warnings=tuple(warnings)))
+    return joined
