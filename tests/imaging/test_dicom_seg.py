@@ -120,6 +120,26 @@ def test_a_fractional_seg_is_split_at_one_half(seg, scan):
     assert "fractions" in found.warnings[0]
 
 
+def test_a_labelmap_seg_holds_segment_numbers(tmp_path, scan):
+    write_segmentation(make_segmentation(GRID, a=(1, VALUES >= 0), b=(2, VALUES < 0)), tmp_path / "seg.dcm", scan)
+    dataset = pydicom.dcmread(tmp_path / "seg.dcm")
+    groups = dataset.PerFrameFunctionalGroupsSequence
+    places = [np.linalg.solve(GRID.ijk_to_lps, [*x.PlanePositionSequence[0].ImagePositionPatient, 1]) for x in groups]
+    dataset.PixelData = VALUES.T[[round(place[2]) for place in places]].astype(np.uint8).tobytes()
+    dataset.update({"SegmentationType": "LABELMAP", "BitsAllocated": 8, "BitsStored": 8, "HighBit": 7})
+    dataset.save_as(tmp_path / "seg.dcm")
+    assert np.array_equal(read_segmentation(tmp_path / "seg.dcm", scan).flatten(), VALUES)
+
+
+@pytest.mark.filterwarnings("ignore:Invalid value")
+def test_what_anonymisers_leave_does_not_stop_a_seg(tmp_path):
+    odd = {"SpecificCharacterSet": "", "PatientName": "case 7", "PatientSex": "UNKNOWN", "StudyDate": "00000000"}
+    volume = read_volume(write_series(tmp_path / "series", **odd, PatientID=None))
+    write_segmentation(organs(GRID), tmp_path / "seg.dcm", volume)
+    dataset = pydicom.dcmread(tmp_path / "seg.dcm")
+    assert (dataset.PatientName, dataset.PatientSex, dataset.PatientID) == ("case 7", "UNKNOWN", "")
+
+
 def test_a_seg_of_another_scan_is_refused(tmp_path, seg):
     with pytest.raises(InputError, match="does not lie on the voxels"):
         read_segmentation(seg, make_volume(make_grid(origin=(-31.5, 12.25, 81))))

@@ -104,3 +104,31 @@ def test_a_damaged_segment_header_is_refused(tmp_path):
     path = save_segments(tmp_path / "a.seg.nrrd", itk_image(make_values(), volume.grid), "liver", Segment0_Color="red")
     with pytest.raises(InputError, match="segment 0 is damaged"):
         read_segmentation(path, volume)
+
+
+def test_slicer_itself_reads_names_colours_overlaps_and_geometry(tmp_path):
+    slicer = pytest.importorskip("slicer", reason="needs Slicer's libraries: install slicer-core")
+    vtk = pytest.importorskip("vtk")
+    from vtk.util.numpy_support import vtk_to_numpy
+
+    scan, values = make_volume(), make_values()
+    arrays = {"肝 liver": values > 0, "lésion": values == 7}
+    drawn = make_segmentation(scan.grid, **{name: (n, array) for n, (name, array) in enumerate(arrays.items(), 3)})
+    write_segmentation(drawn, tmp_path / "out.seg.nrrd", scan)
+    scene = slicer.vtkMRMLScene()
+    node, storage = (scene.AddNewNodeByClass(f"vtkMRMLSegmentation{kind}Node") for kind in ("", "Storage"))
+    storage.SetFileName(str(tmp_path / "out.seg.nrrd"))
+    assert storage.ReadData(node)
+    assert node.GetSegmentation().GetNumberOfSegments() == 2
+    for index, label in enumerate(drawn.labels):
+        segment, matrix = node.GetSegmentation().GetNthSegment(index), vtk.vtkMatrix4x4()
+        assert (segment.GetName(), segment.GetLabelValue()) == (label.name, label.value)
+        assert np.allclose(np.multiply(segment.GetColor(), 255), label.display_colour, atol=0.01)
+        image = segment.GetRepresentation("Binary labelmap")
+        image.GetImageToWorldMatrix(matrix)
+        ijk_to_lps = np.diag([-1, -1, 1, 1]) @ np.reshape(matrix.GetData(), (4, 4))
+        voxels = vtk_to_numpy(image.GetPointData().GetScalars()).reshape(image.GetDimensions(), order="F")
+        ijk = np.argwhere(voxels == label.value) + image.GetExtent()[::2]
+        assert np.allclose(
+            ijk @ ijk_to_lps[:3, :3].T + ijk_to_lps[:3, 3], scan.grid.to_lps(np.argwhere(arrays[label.name]))
+        )

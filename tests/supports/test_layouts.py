@@ -132,6 +132,13 @@ def test_damaged_cases_are_left_out_only_when_asked_and_return_once_mended(tmp_p
     assert [case.id for case in read_supports(tmp_path, skip_damaged=True).cases] == ["a", "b", "d"]
 
 
+def test_a_case_with_two_labelmaps_blocks_no_other(tmp_path):
+    save(make_folder(tmp_path) / "labels/a.nrrd", VALUES)
+    supports = read_supports(tmp_path, skip_damaged=True)
+    assert [case.id for case in supports.cases] == ["b"]
+    assert "two labelmaps" in supports.warnings[0]
+
+
 def test_a_folder_with_only_damaged_cases_is_still_refused(tmp_path):
     (make_folder(tmp_path, ids="a") / "labels/a.nii.gz").write_bytes(b"junk")
     with pytest.raises(InputError, match="it does not start"):

@@ -61,7 +61,7 @@ def read_dataset_json(path: Path) -> Dataset:
     names = _names(table, path)
     declared = content.get("modality") or content.get("channel_names") or []
     if isinstance(declared, dict):
-        declared = [declared.get(str(channel)) for channel in range(len(declared))]
+        declared = [declared.get(str(channel)) for channel in range(sum(map(str.isdigit, declared)))]
     listed = declared if isinstance(declared, list) else [declared]
     modalities = tuple(_tidy(text) or None if isinstance(text, str) else None for text in listed)
     training = content.get("training")

@@ -33,7 +33,7 @@ def read_supports(
         table, index = folder / "dataset.json", folder / INDEX_NAME
         dataset = read_dataset_json(table) if table.exists() else Dataset()
         datastore = read_datastore(index) if index.exists() else Datastore()
-        pairs, warnings = find_pairs(folder, dataset, datastore, channel)
+        pairs, warnings = find_pairs(folder, dataset, datastore, channel, skip_damaged=skip_damaged)
     except OSError as error:
         raise InputError(f"{folder}: cannot read it ({error.strerror}). Check who owns it.") from error
     if strangers := dataset.choices.keys() - {pair.stem for pair in pairs}:

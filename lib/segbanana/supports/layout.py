@@ -27,7 +27,7 @@ class Pair:
 
 
 def find_pairs(
-    folder: Path, dataset: Dataset, datastore: Datastore, channel: int | None = None
+    folder: Path, dataset: Dataset, datastore: Datastore, channel: int | None = None, *, skip_damaged: bool = False
 ) -> tuple[list[Pair], list[str]]:
     """The pairs, and warnings about files that were left out. Raises InputError where there is no pair."""
     images, labels, label_dir = _contents(folder, datastore)
@@ -47,9 +47,15 @@ def find_pairs(
         if match is None:
             orphans.append(_shown(files[0].name, files[0], place))
             continue
-        image, current = _only(images[match]), [file for file in files if file.name in datastore.label_files]
-        pairs.append(Pair(_shown(stem, image, places[match]), image, _only(current or files), stem))
         used.add(match)
+        id = _shown(stem, images[match][0], places[match])
+        files = [file for file in files if file.name in datastore.label_files] or files
+        if skip_damaged and len(files) + len(images[match]) > 2:
+            warnings.append(f"Support {id} was left out. It has two images or two labelmaps. Keep one of each.")
+        else:
+            pairs.append(Pair(id, _only(images[match]), _only(files), stem))
+    if not pairs and warnings:
+        raise InputError(f"{folder}: {warnings[0]}")
     if not pairs:
         raise InputError(
             f"{folder}: none of the {len(labels)} labelmaps in {label_dir}/ has an image with the same name. "

@@ -2,12 +2,12 @@
 
 import io
 from dataclasses import replace
+from importlib import metadata
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-import segbanana
 from segbanana.imaging.io.dicom import cielab
 from segbanana.imaging.io.dicom.files import quietly, read_dataset
 from segbanana.imaging.io.dicom.pixels import save
@@ -17,11 +17,12 @@ from segbanana.imaging.labels import Label
 from segbanana.imaging.segmentation import Segmentation
 from segbanana.imaging.volume import Volume
 
-_REQUIRED = (
+_COPIED = (
     *("PatientID", "PatientName", "PatientBirthDate", "PatientSex"),
-    *("AccessionNumber", "StudyID", "StudyDate", "StudyTime"),
+    *("AccessionNumber", "StudyID", "StudyDate", "StudyTime", "ReferringPhysicianName"),
 )
-"""A SEG must have these, if only empty, and anonymisers remove them."""
+"""Copied past highdicom, which refuses what anonymisers leave in them. A SEG must have them, if only empty."""
+_UTF_8 = "ISO_IR 192"
 _SINGLE_FRAME_CLASS = "1.2.840.10008.5.1.4.1.1.2"
 _LONGEST_NAME = 64
 _SERIES_OFFSET = 1000
@@ -62,14 +63,15 @@ def encode(segmentation: Segmentation, like: Volume) -> tuple[bytes, list[str]]:
             instance_number=1,
             manufacturer="SegBanana",
             manufacturer_model_name="SegBanana",
-            software_versions=segbanana.__version__,
+            software_versions=_version(),
             device_serial_number="0",
             series_description="SegBanana",
             content_label="SEGBANANA",
             omit_empty_frames=any(mask.count for mask in segmentation.masks.values()),
         )
         _refer(seg, {x.SOPInstanceUID: plane for x, plane in zip(stand_ins, planes, strict=True)})
-        seg.SpecificCharacterSet = "ISO_IR 192"
+        seg.update({source[keyword].tag: source[keyword] for keyword in _COPIED if keyword in source})
+        seg.SpecificCharacterSet = _UTF_8
         save(seg, buffer := io.BytesIO(), pydicom.uid.ExplicitVRLittleEndian)
     warnings = [f"DICOM stores the name {x.name} as {_name(x)}." for x in labels if _name(x) != x.name]
     if moved := [f"{label.name} is {n}" for n, label in enumerate(labels, 1) if n != label.value]:
@@ -85,9 +87,10 @@ def _stand_ins(source: Any, planes: list[Plane]) -> list[Any]:
         return [pydicom.valuerep.format_number_as_ds(float(number)) for number in numbers.round(9).flat]
 
     shared = pydicom.Dataset()
-    for keyword in _REQUIRED:
-        setattr(shared, keyword, "")
     shared.update({element.tag: element for element in source if element.tag.group in (0x08, 0x10, 0x12, 0x20)})
+    for keyword in _COPIED:
+        shared.add_new(keyword, pydicom.datadict.dictionary_VR(keyword), "")
+    shared.add_new("SpecificCharacterSet", "CS", _UTF_8)
     for keyword in ("StudyInstanceUID", "FrameOfReferenceUID"):
         setattr(shared, keyword, source.get(keyword) or pydicom.uid.generate_uid())
     spacing, images = np.linalg.norm(planes[0].steps, axis=1), []
@@ -152,6 +155,13 @@ def _pixels(segmentation: Segmentation) -> NDArray:
     return layers.T
 
 
+def _version() -> str:
+    try:
+        return metadata.version("segbanana")
+    except metadata.PackageNotFoundError:  # run from a source tree
+        return "unknown"
+
+
 def _name(label: Label) -> str:
     return " ".join(label.name.replace("\\", "/").split())[:_LONGEST_NAME].strip()
 
@@ -162,7 +172,7 @@ def _description(number: int, label: Label) -> Any:
     # A name is free text, so no more exact code can be claimed.
     tissue = highdicom.sr.CodedConcept("85756007", "SCT", "Tissue")
     family = highdicom.sr.CodedConcept("123110", "DCM", "Artificial Intelligence")
-    algorithm = highdicom.AlgorithmIdentificationSequence("SegBanana", family, segbanana.__version__)
+    algorithm = highdicom.AlgorithmIdentificationSequence("SegBanana", family, _version())
     description = highdicom.seg.SegmentDescription(number, _name(label), tissue, tissue, "SEMIAUTOMATIC", algorithm)
     description.RecommendedDisplayCIELabValue = cielab.from_rgb(label.display_colour)
     return description
