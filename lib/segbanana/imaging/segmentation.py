@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import NDArray
 
-from segbanana.imaging.grid import Grid
+from segbanana.imaging.grid import AxisOrder, Grid
 from segbanana.imaging.labels import Label
 
 
@@ -41,6 +41,22 @@ class Mask:
     def full(self) -> NDArray[np.bool_]:
         array = np.zeros(self.shape, dtype=bool)
         array[self.box] = self.inside
+        return array
+
+    def reordered(self, order: AxisOrder) -> "Mask":
+        box = tuple(
+            slice(self.shape[axis] - self.box[axis].stop, self.shape[axis] - self.box[axis].start)
+            if flip
+            else self.box[axis]
+            for axis, flip in zip(order.axes, order.flips, strict=True)
+        )
+        return Mask(tuple(self.shape[axis] for axis in order.axes), box, order.apply(self.inside))
+
+    def at(self, index: int) -> NDArray[np.bool_]:
+        """One whole slice across the first axis."""
+        array = np.zeros(self.shape[1:], dtype=bool)
+        if self.box[0].start <= index < self.box[0].stop:
+            array[self.box[1:]] = self.inside[index - self.box[0].start]
         return array
 
     @property

@@ -20,6 +20,7 @@ _LAYOUT = {
     "sagittal": ((0, False), (2, True), (1, False)),
 }
 _SIDES = (("right", "left"), ("front", "back"), ("lower side", "upper side"))
+OBLIQUE_DEGREES = 20
 THICK_RATIO = 1.25
 """An axis is the thick (or the thin) one when its spacing differs from both others by this factor."""
 

@@ -1,5 +1,6 @@
-"""Map intensities to 8-bit grey levels, once per volume."""
+"""Map intensities to 8-bit grey levels, the same way for every slice of a volume."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass
 
 import numpy as np
@@ -16,14 +17,13 @@ class Window:
     high: float
 
     def apply(self, voxels: NDArray) -> NDArray[np.uint8]:
-        grey = np.empty(voxels.shape, dtype=np.uint8)
-        scale = 255 / max(self.high - self.low, np.finfo(np.float32).tiny)
-        for index, part in enumerate(voxels):  # in parts, so that a large scan is never copied as floats
-            grey[index] = np.clip((part.astype(np.float64) - self.low) * scale + 0.5, 0, 255)
-        return grey
+        """For a slice or a few: it copies them as floats."""
+        scale = 255 / max(self.high - self.low, float(np.finfo(np.float32).tiny))
+        return np.clip((voxels.astype(np.float64) - self.low) * scale + 0.5, 0, 255).astype(np.uint8)
 
 
 SOFT_TISSUE = Window(-160, 240)
+FULL_RANGE = Window(0, 255)
 
 
 def is_hounsfield(volume: Volume) -> bool:
@@ -36,14 +36,22 @@ def is_hounsfield(volume: Volume) -> bool:
     return bool(min(air, tissue) > 0.002 * voxels.size)
 
 
+def percentile_window(voxels: NDArray) -> Window:
+    lowest, highest = float(voxels.min()), float(voxels.max())
+    # The lowest value is usually padding, whose share depends on the field of view.
+    measured = voxels[voxels > lowest]
+    low, high = np.percentile(measured, [0.5, 99.5]) if measured.size else (lowest, highest)
+    return Window(float(low), float(high)) if high > low else Window(lowest, highest)
+
+
+def ct_window(targets: Iterable[NDArray]) -> Window:
+    """Soft tissue, widened towards air or bone for targets whose CT numbers lie there."""
+    middles = [float(np.median(numbers)) for numbers in targets if numbers.size] or [0]
+    return Window(-1000 if min(middles) < -200 else SOFT_TISSUE.low, 1000 if max(middles) > 200 else SOFT_TISSUE.high)
+
+
 def own_window(volume: Volume) -> Window:
     """Soft tissue for CT, the full range for colour, and otherwise percentiles of the scan itself."""
     if volume.is_colour:
-        return Window(0, 255)
-    if is_hounsfield(volume):
-        return SOFT_TISSUE
-    lowest, highest = float(volume.voxels.min()), float(volume.voxels.max())
-    # The lowest value is usually padding, whose share depends on the field of view.
-    measured = volume.voxels[volume.voxels > lowest]
-    low, high = np.percentile(measured, [0.5, 99.5]) if measured.size else (lowest, highest)
-    return Window(float(low), float(high)) if high > low else Window(lowest, highest)
+        return FULL_RANGE
+    return SOFT_TISSUE if is_hounsfield(volume) else percentile_window(volume.voxels)

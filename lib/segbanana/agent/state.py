@@ -1,0 +1,77 @@
+"""One slice's progress. Every change is a pure function from a state to the next."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from typing import Any
+
+from segbanana.agent.task import Assessment, Candidate, Decision, Example, Failure, Masks, Task
+
+Critique = Mapping[str, Sequence[Assessment | None]]
+"""For each label, an assessment of every candidate in the pool; None for one that lacks the label."""
+
+
+@dataclass(frozen=True)
+class Kept:
+    """The best candidate so far for one label."""
+
+    candidate: int
+    assessment: Assessment
+
+
+@dataclass(frozen=True)
+class Attempt:
+    decision: Decision
+    improved: tuple[str, ...] = ()
+    """The labels whose best mask it replaced."""
+    failure: str | None = None
+
+
+@dataclass(frozen=True, eq=False)
+class State:
+    task: Task
+    pool: tuple[Candidate, ...] = ()
+    best: Mapping[str, Kept] = field(default_factory=dict)
+    history: tuple[Attempt, ...] = ()
+    trace: tuple[Mapping[str, Any], ...] = ()
+    done: bool = False
+
+    @property
+    def masks(self) -> Masks:
+        """The retained masks. A label is missing where no attempt has succeeded."""
+        return {label: self.pool[kept.candidate].masks[label] for label, kept in self.best.items()}
+
+    @property
+    def supports_used(self) -> tuple[Example, ...]:
+        return tuple(dict.fromkeys(example for candidate in self.pool for example in candidate.supports))
+
+    def noted(self, step: str, **details: Any) -> "State":
+        return replace(self, trace=(*self.trace, {"round": len(self.history) + 1, "step": step, **details}))
+
+    def stopped(self, reason: str) -> "State":
+        return replace(
+            self, trace=(*self.trace, {"round": len(self.history), "step": "ACCEPT", "reason": reason}), done=True
+        )
+
+    def failed(self, decision: Decision, step: str, failure: Failure) -> "State":
+        """The round is spent, and the best so far stays."""
+        state = self.noted(step, failure=failure.reason)
+        return replace(state, history=(*self.history, Attempt(decision, failure=failure.reason)), done=failure.final)
+
+    def judged(self, decision: Decision, pool: tuple[Candidate, ...], critique: Critique) -> "State":
+        """Keep, label by label, whichever is better in this one critique: a challenger or the best so far."""
+        best = dict(self.best)
+        for label, assessments in critique.items():
+            rivals = [best[label].candidate] if label in best else []
+            rivals += range(len(self.pool), len(pool))
+            scored = [Kept(index, found) for index in rivals if (found := assessments[index])]
+            # An incumbent that the critic did not assess cannot be shown to be worse.
+            if scored and (label not in best or scored[0].candidate == best[label].candidate):
+                best[label] = max(scored, key=lambda kept: kept.assessment.quality)  # a tie goes to the first
+        improved = tuple(label for label, kept in best.items() if kept.candidate >= len(self.pool))
+        state = self.noted(
+            "CRITIQUE",
+            quality={label: [each and round(each.quality, 3) for each in found] for label, found in critique.items()},
+            kept={label: kept.candidate for label, kept in best.items()},
+            findings={label: [finding.code for finding in kept.assessment.findings] for label, kept in best.items()},
+        )
+        return replace(state, pool=pool, best=best, history=(*self.history, Attempt(decision, improved)))

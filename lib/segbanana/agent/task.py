@@ -1,0 +1,108 @@
+"""What the agent is asked, and what its tools hand to one another."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from typing import Literal
+
+import numpy as np
+from numpy.typing import NDArray
+
+from segbanana.imaging.shapes import Side
+from segbanana.imaging.view import View
+
+MASK_SIZE = 112
+Share = NDArray[np.float32]
+"""MASK_SIZE squared, over a view's frame: how much of each pixel a label fills, or how likely it is to."""
+Masks = Mapping[str, Share]
+Region = tuple[float, float, float, float]
+"""Top, left, bottom and right, as fractions of the frame's side."""
+CorrectionKind = Literal["add", "remove", "close_ring", "fill_hole", "boundary"]
+
+
+@dataclass(frozen=True, eq=False)
+class Example:
+    """A slice with masks to learn from. It says nothing about a label that is not in `masks`."""
+
+    case: str | None
+    """None for a slice of the scan being segmented."""
+    view: View
+    index: int
+    masks: Masks
+    given: bool = True
+    """False where the masks are the agent's own, trusted, result."""
+
+
+@dataclass(frozen=True, eq=False)
+class Candidate:
+    source: str
+    """How it was made, in a word or two, for the trace."""
+    masks: Masks
+    supports: tuple[Example, ...] = ()
+    votes: Mapping[str, Masks] = field(default_factory=dict)
+    """The separate opinions behind the masks, by name. A critic can measure how far they agree."""
+    signals: Mapping[str, Mapping[str, float]] = field(default_factory=dict)
+    """Other measurements that its maker took, by label and name."""
+
+
+@dataclass(frozen=True, eq=False)
+class Task:
+    """Find `labels` on one slice."""
+
+    view: View
+    index: int
+    labels: tuple[str, ...]
+    neighbours: tuple[Example, ...] = ()
+    """Drawn or trusted slices of the same scan, nearest first. They stay frozen while the task runs."""
+    earlier: Candidate | None = None
+    """The slice's present result, when it is sent back. It competes with the new candidates."""
+
+
+@dataclass(frozen=True)
+class Finding:
+    """Something measured that may be wrong with a mask."""
+
+    code: str
+    region: Region | None = None
+    amount: float | None = None
+    """What was measured; its meaning depends on the code."""
+    side: Side | None = None
+    """Which way from the mask's centre it lies, as the slice is shown."""
+    words: str = ""
+    """Set by a critic that writes its own diagnosis."""
+
+
+@dataclass(frozen=True)
+class Assessment:
+    quality: float
+    """Estimated Dice. For an empty mask, how likely it is that the label really is absent."""
+    findings: tuple[Finding, ...] = ()
+
+
+@dataclass(frozen=True)
+class Correction:
+    """One specific change to one label."""
+
+    label: str
+    kind: CorrectionKind
+    region: Region | None = None
+    keep: tuple[Region, ...] = ()
+    words: str = ""
+
+
+@dataclass(frozen=True)
+class Decision:
+    action: Literal["GENERATE", "EDIT", "ACCEPT"]
+    reason: str
+    use_supports: bool = True
+    instruction: str = ""
+    correction: Correction | None = None
+    """Required for EDIT."""
+
+
+@dataclass(frozen=True)
+class Failure:
+    """What a tool returns for a request that it could not serve. Other requests are unaffected."""
+
+    reason: str
+    final: bool = False
+    """True where trying again cannot help, as when a budget is spent."""

@@ -1,0 +1,49 @@
+"""What is known about a stack's labels. Unlabelled is not empty."""
+
+from collections.abc import Collection, Iterable, Mapping
+from dataclasses import dataclass, field
+
+import numpy as np
+from numpy.typing import NDArray
+
+from segbanana.imaging.segmentation import Mask
+
+
+@dataclass(frozen=True, eq=False)
+class Annotation:
+    """For each label, a mask as [slice, row, column] and the slices on which it is the whole truth."""
+
+    shape: tuple[int, int, int]
+    masks: Mapping[str, Mask] = field(default_factory=dict)
+    known: Mapping[str, Collection[int]] = field(default_factory=dict)
+
+    def knows(self, label: str, index: int) -> bool:
+        return index in self.known.get(label, ())
+
+    def shows(self, label: str) -> bool:
+        return label in self.masks and self.masks[label].inside.size > 0
+
+    def is_complete(self, label: str) -> bool:
+        return len(self.known.get(label, ())) == self.shape[0]
+
+    def at(self, label: str, index: int) -> NDArray[np.bool_]:
+        return self.masks[label].at(index) if label in self.masks else np.zeros(self.shape[1:], dtype=bool)
+
+    def box(self, labels: Iterable[str]) -> tuple[slice, ...] | None:
+        """The smallest box around those of `labels` that are shown."""
+        boxes = [self.masks[label].box for label in labels if self.shows(label)]
+        sides = zip(*boxes, strict=True)
+        return tuple(slice(min(s.start for s in side), max(s.stop for s in side)) for side in sides) or None
+
+    def with_slices(self, label: str, slices: Mapping[int, NDArray[np.bool_]]) -> "Annotation":
+        """A copy in which these slices are known, and hold these masks."""
+        full = self.masks[label].full() if label in self.masks else np.zeros(self.shape, dtype=bool)
+        for index, mask in slices.items():
+            full[index] = mask
+        known = frozenset((*self.known.get(label, ()), *slices))
+        return Annotation(self.shape, {**self.masks, label: Mask.crop(full)}, {**self.known, label: known})
+
+    def differences(self, other: "Annotation", label: str) -> set[int]:
+        """The slices that only one of the two knows, or on which they differ."""
+        ours, theirs = set(self.known.get(label, ())), set(other.known.get(label, ()))
+        return (ours ^ theirs) | {n for n in ours & theirs if (self.at(label, n) != other.at(label, n)).any()}

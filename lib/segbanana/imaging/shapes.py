@@ -1,0 +1,82 @@
+"""Measure the shape of a mask, and turn competing probabilities into masks."""
+
+from collections.abc import Collection, Mapping
+from typing import Literal
+
+import numpy as np
+from numpy.typing import NDArray
+from scipy import ndimage
+
+from segbanana.imaging.segmentation import bounding_box
+
+Side = Literal["top", "bottom", "left", "right"]
+# Averaged votes are too timid at a mask's edge. This is a threshold of 0.45 for a label on its own.
+BACKGROUND_LEVEL = 0.9
+
+
+def decide(shares: Mapping[str, NDArray], layered: Collection[str] = ()) -> dict[str, NDArray[np.bool_]]:
+    """Each pixel goes to its likeliest label or to the background. Layered labels may overlap any other."""
+    masks = {label: share > BACKGROUND_LEVEL / 2 for label, share in shares.items() if label in layered}
+    if rivals := [label for label in shares if label not in layered]:
+        stacked = np.stack([shares[label] for label in rivals])
+        winner, taken = stacked.argmax(axis=0), stacked.max(axis=0) > BACKGROUND_LEVEL - stacked.sum(axis=0)
+        masks |= {label: taken & (winner == n) for n, label in enumerate(rivals)}
+    return masks
+
+
+def components(mask: NDArray[np.bool_], least: float = 0) -> list[NDArray[np.bool_]]:
+    """The connected parts that have at least this share of the mask's size, largest first."""
+    numbered, sizes = numbered_components(mask)
+    return [numbered == n + 1 for n in np.argsort(-sizes, kind="stable") if sizes[n] >= least * sizes.sum()]
+
+
+def numbered_components(mask: NDArray[np.bool_]) -> tuple[NDArray[np.int32], NDArray[np.int64]]:
+    """Parts numbered from 1, corners touching, and their sizes."""
+    numbered, count = ndimage.label(mask, np.ones((3,) * mask.ndim))
+    return numbered, np.bincount(numbered.ravel(), minlength=count + 1)[1:]
+
+
+def holes(mask: NDArray[np.bool_]) -> NDArray[np.bool_]:
+    return ndimage.binary_fill_holes(mask) & ~mask
+
+
+def signed_distance(mask: NDArray[np.bool_]) -> NDArray[np.float64]:
+    """Pixels from the edge: positive inside."""
+    return np.where(mask, ndimage.distance_transform_edt(mask) - 0.5, 0.5 - ndimage.distance_transform_edt(~mask))
+
+
+def centroid(mask: NDArray) -> NDArray[np.float64]:
+    return np.argwhere(mask).mean(axis=0)
+
+
+def region_of(mask: NDArray[np.bool_]) -> tuple[float, float, float, float]:
+    """Top, left, bottom and right of a square mask's content, as fractions of its side."""
+    rows, columns = bounding_box(mask)
+    return rows.start / len(mask), columns.start / len(mask), rows.stop / len(mask), columns.stop / len(mask)
+
+
+def side_of(part: NDArray[np.bool_], whole: NDArray[np.bool_]) -> Side:
+    down, right = centroid(part) - centroid(whole)
+    if abs(down) > abs(right):
+        return "bottom" if down > 0 else "top"
+    return "right" if right > 0 else "left"
+
+
+def ring_gap(mask: NDArray[np.bool_]) -> NDArray[np.bool_] | None:
+    """The band that would close an open ring; None where the mask is no such arc."""
+    points = np.argwhere(mask).astype(float)
+    if len(points) < 12:
+        return None
+    # The circle that fits best: x² + y² = 2ax + 2by + c is linear in a, b and c.
+    centre = np.linalg.lstsq(np.c_[2 * points, np.ones(len(points))], (points**2).sum(axis=1), rcond=None)[0][:2]
+    down, right = np.indices(mask.shape) - centre[:, None, None]
+    radius, sector = np.hypot(down, right), (np.degrees(np.arctan2(down, right)) // 10).astype(int) % 36
+    counts = np.bincount(sector[mask], minlength=36)
+    seen = np.flatnonzero(counts)
+    if len(seen) < 20 or radius[mask].min() < 1.5:
+        return None
+    middle = np.bincount(sector[mask], radius[mask], minlength=36)[seen] / counts[seen]
+    half_width = max(float(np.median(counts[seen] / (middle * np.radians(10)))) * 0.4, 1.0)
+    band = np.abs(radius - np.interp(np.degrees(np.arctan2(down, right)) / 10 - 0.5, seen, middle, period=36))
+    gap = (band <= half_width) & ~mask & (counts[sector] < 0.6 * np.median(counts[seen]))
+    return gap if gap.any() else None

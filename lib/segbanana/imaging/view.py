@@ -1,0 +1,45 @@
+"""A region of a scan as the models and the critic are shown it."""
+
+from dataclasses import dataclass, field
+from functools import cached_property
+
+import numpy as np
+from numpy.typing import NDArray
+
+from segbanana.imaging.frame import CANVAS, Frame
+from segbanana.imaging.windowing import Window, percentile_window
+
+
+@dataclass(frozen=True, eq=False)
+class View:
+    """The slices of a stack, all seen through one frame and one window."""
+
+    stack: NDArray
+    """Intensities as [slice, row, column], with a last axis of three for colour."""
+    frame: Frame
+    gap: float
+    """Millimetres from one slice to the next."""
+    span: range
+    """The slices that the region is thought to cover. Others can be shown too."""
+    fixed_window: Window | None = None
+    """For scans whose intensities have a meaning of their own: CT and colour."""
+    _canvases: dict[int, NDArray[np.uint8]] = field(default_factory=dict, init=False, repr=False)
+
+    @cached_property
+    def window(self) -> Window:
+        if self.fixed_window:
+            return self.fixed_window
+        step = -(-len(self.span) // 12)
+        return percentile_window(self.stack[self.span.start : self.span.stop : step, *self.frame.box])
+
+    def picture(self, index: int, size: int) -> NDArray[np.uint8]:
+        return self.frame.render(self.window.apply(self.stack[index]), size)
+
+    def canvas(self, index: int) -> NDArray[np.uint8]:
+        if index not in self._canvases:
+            self._canvases[index] = self.picture(index, CANVAS)
+        return self._canvases[index]
+
+    def level(self, index: int) -> float:
+        """Where a slice lies in the span: -1 at its first slice, 1 at its last."""
+        return (2 * (index - self.span.start) + 1 - len(self.span)) / max(len(self.span) - 1, 1)

@@ -1,0 +1,99 @@
+"""Every setting, typed and validated. The defaults, with what each is for, are in configs/default.toml."""
+
+import tomllib
+from importlib import resources
+from pathlib import Path
+from typing import Any, Literal, Self
+
+from pydantic import BaseModel, ConfigDict, Field, ValidationError, model_validator
+
+from segbanana.errors import InputError
+
+_DEFAULTS = tomllib.loads(resources.files("segbanana.configs").joinpath("default.toml").read_text("utf-8"))
+
+
+class _Section(BaseModel):
+    model_config = ConfigDict(frozen=True, extra="forbid", strict=True, allow_inf_nan=False)
+
+
+class ModelSettings(_Section):
+    dino: str = Field(min_length=1)
+    sam: str = Field(min_length=1)
+
+
+class AgentSettings(_Section):
+    rounds: int = Field(ge=1, le=10)
+    candidates: int = Field(ge=1, le=8)
+    supports_each: int = Field(ge=1, le=8)
+    relevance: float = Field(ge=0, le=1)
+    accept_above: float = Field(ge=0, le=1)
+    retrieval: bool
+    critic: bool
+    state: bool
+    editing: bool
+    consistency: bool
+
+
+class Settings(_Section):
+    """`Settings(device="cpu", agent={"rounds": 1})`: whatever is left out keeps its default."""
+
+    version: Literal[1]
+    engine: Literal["local"]
+    device: Literal["auto", "cpu", "cuda", "mps"]
+    cache_gb: float = Field(ge=0)
+    models: ModelSettings
+    agent: AgentSettings
+
+    def __init__(self, /, **values: Any) -> None:
+        try:
+            super().__init__(**values)
+        except ValidationError as error:
+            raise InputError("\n".join(_explain(each) for each in error.errors()[:2])) from None
+
+    @model_validator(mode="before")
+    @classmethod
+    def _with_defaults(cls, values: dict[str, Any]) -> dict[str, Any]:
+        return _merged(_DEFAULTS, values)
+
+    def changed(self, **values: Any) -> Self:
+        return type(self)(**_merged(self.model_dump(), values))
+
+
+def load_settings(config: Path | None = None, **overrides: Any) -> Settings:
+    """The defaults, changed by a TOML file, then by the overrides that are not None."""
+    try:
+        settings = Settings(**_read(config)) if config else Settings()
+    except InputError as error:
+        raise InputError(f"{config}: {error}") from None
+    return settings.changed(**{key: value for key, value in overrides.items() if value is not None})
+
+
+def _read(config: Path) -> dict[str, Any]:
+    try:
+        content = config.read_bytes()
+        # Windows editors write a byte order mark, and PowerShell writes UTF-16.
+        text = content.decode("utf-16" if content[:2] in (b"\xff\xfe", b"\xfe\xff") else "utf-8-sig")
+        return tomllib.loads(text.replace("\r\n", "\n").replace("\r", "\n"))
+    except OSError as error:
+        raise InputError(f"it cannot be read: {error.strerror}. Check the path.") from None
+    except UnicodeDecodeError:
+        raise InputError("it is not UTF-8 text. Save it as UTF-8.") from None
+    except tomllib.TOMLDecodeError as error:
+        raise InputError(f"it is not valid TOML: {error}. Write paths in 'single quotes'.") from None
+
+
+def _merged(base: dict[str, Any], changes: dict[str, Any]) -> dict[str, Any]:
+    nested = {
+        k: _merged(base[k], v) for k, v in changes.items() if isinstance(v, dict) and isinstance(base.get(k), dict)
+    }
+    return base | changes | nested
+
+
+def _explain(error: Any) -> str:
+    key = ".".join(str(part) for part in error["loc"])
+    if error["type"] != "extra_forbidden":
+        return f"The setting {key} is {error['input']!r}. {error['msg']}."
+    section = _DEFAULTS
+    for part in error["loc"][:-1]:
+        section = section.get(part, {})
+    return f"There is no setting {key}. The settings there are: {', '.join(section)}."
