@@ -1,0 +1,1 @@
+"""The engines: each is a choice of tools for the one loop."""

@@ -1,0 +1,83 @@
+"""What the supports teach about one region. It does not depend on the query, so it is cached."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from segbanana.agent.task import Example
+from segbanana.cache import Arrays
+from segbanana.context import RunContext
+from segbanana.engines.local.hypercolumns import Recipe, fit_projection, hypercolumns, principal_axes
+from segbanana.engines.local.ridge import Ridge, sample_pixels, targets_of
+from segbanana.imaging.view import View
+from segbanana.models.features import Features, Models
+from segbanana.supports.retrieval import Vectors, descriptor
+
+ROWS, CENTRES = 24_000, 1_200
+MOST_SLICES = 240
+"""The regression samples its pixels from at most this many support slices. Retrieval sees them all."""
+REGISTRATION_CHANNELS = 12
+
+
+def encode(models: Models, recipe: Recipe, view: View, index: int, *, keep: bool) -> Features:
+    canvases = [view.canvas(index)]
+    (features,) = models.dino_features.get(canvases, keep=keep)
+    if all(name in features for name, *_ in recipe.layers):
+        return features
+    return {**features, **models.sam_features.get(canvases, keep=keep)[0]}
+
+
+@dataclass(frozen=True, eq=False)
+class Atlas:
+    models: Models
+    recipe: Recipe
+    projection: dict[str, Tensor]
+    ridge: Ridge
+    registration_axes: Tensor
+    descriptors: Vectors
+    """One row for each example."""
+
+    @classmethod
+    def fit(
+        cls, models: Models, recipe: Recipe, examples: Sequence[Example], labels: Sequence[str], context: RunContext
+    ) -> "Atlas":
+        def features_of(example: Example) -> Features:
+            return encode(models, recipe, example.view, example.index, keep=example.case is not None)
+
+        descriptors = []
+        for n, example in enumerate(examples):
+            context.report("Encoding the labelled slices", 0.95 * n / len(examples))
+            descriptors.append(descriptor(features_of(example)["last"]))
+        chosen = [examples[n] for n in np.random.default_rng(0).permutation(len(examples))[:MOST_SLICES]]
+        projection = fit_projection(recipe, [features_of(example) for example in chosen[:48]])
+        targets = [targets_of(example, labels, recipe.size) for example in chosen]
+
+        def read(n: int) -> tuple[Tensor, Tensor]:
+            context.check()
+            return hypercolumns(recipe, projection, features_of(chosen[n]), chosen[n].view, chosen[n].index), targets[n]
+
+        rows, values = sample_pixels(targets, read, min(ROWS, 1500 * len(chosen)))
+        ridge = Ridge.fit(rows, values, min(CENTRES, len(rows) // 6))
+        axes = principal_axes(rows, REGISTRATION_CHANNELS)[1]
+        return cls(models, recipe, projection, ridge, axes, np.stack(descriptors).astype(np.float16).astype(np.float32))
+
+    def features(self, view: View, index: int, *, keep: bool = False) -> Features:
+        return encode(self.models, self.recipe, view, index, keep=keep)
+
+    def columns(self, view: View, index: int, *, keep: bool = False) -> Tensor:
+        return hypercolumns(self.recipe, self.projection, self.features(view, index, keep=keep), view, index)
+
+    def to_arrays(self) -> Arrays:
+        tensors = {"centres": self.ridge.centres, "weights": self.ridge.weights, "axes": self.registration_axes}
+        arrays = {name: tensor.numpy() for name, tensor in (tensors | self.projection).items()}
+        return arrays | {"descriptors": self.descriptors.astype(np.float16)}
+
+    @classmethod
+    def from_arrays(cls, models: Models, recipe: Recipe, arrays: Arrays) -> "Atlas":
+        tensors = {name: torch.from_numpy(array).float() for name, array in arrays.items()}
+        ridge = Ridge(tensors.pop("centres"), tensors.pop("weights"))
+        axes, descriptors = tensors.pop("axes"), tensors.pop("descriptors").numpy()
+        return cls(models, recipe, tensors, ridge, axes, descriptors)

@@ -1,0 +1,87 @@
+"""Puts the local tools together for one region of a scan."""
+
+from collections.abc import Collection, Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+import torch
+from numpy.typing import NDArray
+
+from segbanana import __version__
+from segbanana.agent.rules import RuleController
+from segbanana.agent.task import Example
+from segbanana.agent.tools import Tools
+from segbanana.cache import DiskCache, content_key
+from segbanana.context import RunContext
+from segbanana.engines.local.atlas import Atlas
+from segbanana.engines.local.critic import MeasuringCritic
+from segbanana.engines.local.editor import LocalEditor
+from segbanana.engines.local.generator import LocalGenerator
+from segbanana.engines.local.hypercolumns import COARSE, FINE, Recipe
+from segbanana.engines.local.proposers import Proposers
+from segbanana.imaging.view import View
+from segbanana.models.features import load_models
+from segbanana.settings import Settings
+from segbanana.supports.retrieval import SliceRetriever, descriptor
+
+
+@dataclass(frozen=True, eq=False)
+class Lesson:
+    """Labelled slices that show the same region, and a key that changes whenever any of them does."""
+
+    labels: tuple[str, ...]
+    examples: tuple[Example, ...]
+    key: str
+
+
+class LocalEngine:
+    def __init__(self, settings: Settings) -> None:
+        self.settings = settings
+        self.models = load_models(settings.models.dino, settings.models.sam, settings.device, settings.cache_gb)
+        self._cache = DiskCache("atlases", settings.cache_gb)
+
+    def locate(
+        self, lesson: Lesson, placed: float, view: View, indices: Sequence[int], context: RunContext
+    ) -> dict[str, NDArray[np.float32]]:
+        """Coarse probabilities as [slice of `indices`, row, column]. `placed`, 0 to 1, is how much position tells."""
+        recipe = replace(COARSE, position=COARSE.position * placed, level=COARSE.level * placed)
+        atlas, found = self._atlas(lesson, recipe, context.span(0, 0.5)), []
+        for n, index in enumerate(indices):
+            context.report("Locating", 0.5 + 0.5 * n / len(indices))
+            found.append(atlas.ridge.predict(atlas.columns(view, index)).clamp(0, 1))
+        return dict(zip(lesson.labels, torch.stack(found, dim=1).numpy(), strict=True))
+
+    def atlas(self, lesson: Lesson, context: RunContext) -> Atlas:
+        return self._atlas(lesson, FINE, context)
+
+    def tools(
+        self, atlas: Atlas, lesson: Lesson, drawn: Sequence[Example], layered: Collection[str], context: RunContext
+    ) -> Tools:
+        supports = lesson.examples if lesson.examples[0].case is not None else ()
+        proposers = Proposers(atlas, lesson.labels, drawn, from_supports=bool(supports))
+        retriever = SliceRetriever(
+            supports,
+            atlas.descriptors,
+            lambda task: descriptor(atlas.features(task.view, task.index)["last"]),
+            self.settings.agent,
+        )
+        return Tools(
+            retriever,
+            LocalGenerator(proposers, context),
+            LocalEditor(self.models, layered),
+            MeasuringCritic(layered),
+            RuleController(self.settings.agent),
+        )
+
+    def _atlas(self, lesson: Lesson, recipe: Recipe, context: RunContext) -> Atlas:
+        if lesson.examples[0].case is None:
+            return Atlas.fit(self.models, recipe, lesson.examples, lesson.labels, context)
+        key = content_key(__version__, lesson.key, recipe, self.models.revisions, self.models.device.type)
+        arrays = self._cache.get(key)
+        if arrays is None:
+            arrays = Atlas.fit(self.models, recipe, lesson.examples, lesson.labels, context).to_arrays()
+            self._cache.put(key, arrays)
+        # Through the stored form either way, so that a cached atlas gives the very same voxels.
+        return Atlas.from_arrays(
+            self.models, recipe, {name: np.array(array, order="C") for name, array in arrays.items()}
+        )

@@ -1,0 +1,69 @@
+"""GENERATE: each candidate is a weighted vote of the proposers, and their fusion is a candidate too."""
+
+from collections.abc import Mapping, Sequence
+from itertools import chain, zip_longest
+
+import torch
+
+from segbanana.agent.task import MASK_SIZE, Candidate, Example, Failure, Masks
+from segbanana.agent.tools import GenerateRequest
+from segbanana.context import RunContext
+from segbanana.engines.local.proposers import Proposers, Vote, interpolated
+
+WEIGHTS = {"regression": 2.0, "memory": 1.0, "registration": 2.0, "interpolation": 1.0}
+UNSEEN_BELOW = 0.2
+
+
+class LocalGenerator:
+    def __init__(self, proposers: Proposers, context: RunContext) -> None:
+        self._proposers, self._context = proposers, context
+
+    def generate(self, requests: Sequence[GenerateRequest]) -> list[tuple[Candidate, ...] | Failure]:
+        with torch.inference_mode():
+            return [self._candidates(request) for request in requests]
+
+    def _candidates(self, request: GenerateRequest) -> tuple[Candidate, ...] | Failure:
+        self._context.check()
+        task = request.task
+        examples = [each for each in dict.fromkeys(chain(*zip_longest(*request.supports))) if each]
+        if not examples:
+            return Failure("The local engine needs supports, drawn slices or clicks.", final=True)
+        regression = self._proposers.regression(task)
+        # SAM is the costly vote, and it is skipped where nothing suggests that the label is here.
+        possible = [label for label in task.labels if regression[label].max() > UNSEEN_BELOW or _shown(label, examples)]
+        nothing = {label: torch.zeros(MASK_SIZE, MASK_SIZE) for label in task.labels}
+        shared = {
+            "regression": regression,
+            "memory": nothing | self._proposers.memory(task, examples, possible),
+            "interpolation": interpolated(task),
+        }
+        if not possible:
+            return (Candidate("fused", _arrays(_fused(shared)), tuple(examples), {"regression": _arrays(regression)}),)
+        warped, weights = self._proposers.warped(task, examples, _fused(shared))
+
+        def candidate(source: str, chosen: Sequence[Example]) -> Candidate:
+            rows = [examples.index(each) for each in chosen]
+            shares = (warped[rows] * weights[rows]).sum(0) / weights[rows].sum(0).clamp(min=1e-30)
+            votes = shared | {"registration": dict(zip(task.labels, shares, strict=True))}
+            return Candidate(source, _arrays(_fused(votes)), tuple(chosen), {n: _arrays(v) for n, v in votes.items()})
+
+        sets = [each for each in dict.fromkeys(request.supports) if each]
+        made = [candidate(f"supports {n}", chosen) for n, chosen in enumerate(sets, start=1)]
+        return (*made, candidate("fused", examples)) if len(made) > 1 else tuple(made)
+
+
+def _shown(label: str, examples: Sequence[Example]) -> bool:
+    return any(label in each.masks and each.masks[label].max() > 0.5 for each in examples)
+
+
+def _fused(votes: Mapping[str, Vote]) -> Vote:
+    fused = {}
+    for label in votes["regression"]:
+        cast = [name for name, vote in votes.items() if label in vote]
+        total = sum(WEIGHTS[name] for name in cast)
+        fused[label] = torch.stack([votes[name][label] * WEIGHTS[name] / total for name in cast]).sum(0)
+    return fused
+
+
+def _arrays(vote: Vote) -> Masks:
+    return {label: share.numpy() for label, share in vote.items()}

@@ -1,0 +1,81 @@
+"""One short vector a pixel: the frozen models' features at every scale, with intensity and position."""
+
+import math
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from segbanana.engines.local.filters import blur, resize
+from segbanana.imaging.view import View
+from segbanana.models.features import Features
+
+
+@dataclass(frozen=True)
+class Recipe:
+    size: int
+    layers: tuple[tuple[str, int, float], ...]
+    """Name, principal components kept, and weight."""
+    intensity: float
+    context: float
+    """The weight of the intensities just before and after the slice."""
+    position: float
+    level: float
+
+
+_DINO = (("last", 48, 1.0), ("middle", 48, 1.0))
+_SAM = (("image16", 32, 0.7), ("stage8", 48, 1.0), ("skip8", 16, 0.5), ("skip4", 16, 0.7))
+COARSE = Recipe(32, (("last", 64, 1.0), ("middle", 48, 1.0)), intensity=0.4, context=0.0, position=0.7, level=0.25)
+FINE = Recipe(56, (*_DINO, *_SAM), intensity=0.8, context=0.7, position=1.2, level=1.0)
+
+
+def principal_axes(rows: Tensor, count: int) -> tuple[Tensor, Tensor]:
+    """The largest variances of [sample, channel] rows, and their axes as columns."""
+    variances, axes = torch.linalg.eigh(torch.cov(rows.T).double())
+    return variances.flip(0)[:count].clamp(min=1e-9).float(), axes.flip(1)[:, :count].float()
+
+
+def fit_projection(recipe: Recipe, features: Sequence[Features]) -> dict[str, Tensor]:
+    """For each layer a mean, and axes that give it unit variance in all, half whitened."""
+    projection = {}
+    for name, count, _ in recipe.layers:
+        step = max(len(features) * features[0][name][0].numel() // 8000, 1) | 1
+        rows = torch.cat([each[name].flatten(1).T[::step] for each in features]).float()
+        variances, axes = principal_axes(rows, count)
+        projection[f"{name}.mean"] = rows.mean(0)
+        projection[f"{name}.axes"] = axes * variances**-0.25 / variances.sqrt().sum().sqrt()
+    return projection
+
+
+def hypercolumns(
+    recipe: Recipe, projection: Mapping[str, Tensor], features: Features, view: View, index: int
+) -> Tensor:
+    """[channel, row, column], scaled so that two pixels are about one apart."""
+    size, blocks = recipe.size, []
+    for name, _, weight in recipe.layers:
+        centred = features[name].float().permute(1, 2, 0) - projection[f"{name}.mean"]
+        blocks.append(weight * resize((centred @ projection[f"{name}.axes"]).permute(2, 0, 1), size))
+    colour = _standardised(view, index, size)
+    grey = colour.mean(0, keepdim=True)
+    blocks.append(recipe.intensity * torch.cat([grey, blur(grey, 1.5), blur(grey, 4), 3 * (colour - grey)]) / 3**0.5)
+    if recipe.context:
+        reach = view.frame.side / 30 / view.gap
+        around = torch.cat([_grey_between(view, index + way * reach, size) for way in (-1, 1)])
+        blocks.append(recipe.context * torch.cat([around, blur(around, 1.5)]) / 2)
+    steps = torch.linspace(-1, 1, size)
+    blocks.append(recipe.position * torch.stack(torch.meshgrid(steps, steps, indexing="ij")))
+    blocks.append(torch.full((1, size, size), recipe.level * view.level(index)))
+    return torch.cat(blocks) / math.sqrt(sum(weight**2 for *_, weight in recipe.layers) + 1.5)
+
+
+def _standardised(view: View, index: int, size: int) -> Tensor:
+    canvas = torch.from_numpy(np.atleast_3d(view.canvas(index))).permute(2, 0, 1)
+    return ((resize(canvas.float(), size) - 100) / 60).expand(3, -1, -1)
+
+
+def _grey_between(view: View, position: float, size: int) -> Tensor:
+    position = min(max(position, 0), len(view.stack) - 1)
+    below, above = (_standardised(view, n, size).mean(0, keepdim=True) for n in (int(position), math.ceil(position)))
+    return torch.lerp(below, above, position % 1)

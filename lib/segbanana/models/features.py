@@ -1,0 +1,74 @@
+"""Both models, kept warm, and their features of each canvas, kept by content."""
+
+import threading
+from collections.abc import Callable, Mapping, Sequence
+from functools import lru_cache
+
+import numpy as np
+import torch
+from cachetools import LRUCache
+from numpy.typing import NDArray
+
+from segbanana.cache import DiskCache, content_key
+from segbanana.models.device import pick_device
+from segbanana.models.dino import Dino
+from segbanana.models.sam import Sam
+from segbanana.models.weights import find_weights
+
+Features = Mapping[str, torch.Tensor]
+MEMORY_BYTES = 500_000_000
+GPU_BATCH = 16
+
+
+class FeatureStore:
+    """Half-precision features on the CPU, so that computed and cached ones are the same."""
+
+    def __init__(self, model: Dino | Sam, cache_gb: float) -> None:
+        self._model = model
+        self._disk = DiskCache("features", cache_gb)
+        self._memory: LRUCache[str, Features] = LRUCache(MEMORY_BYTES, lambda f: sum(t.nbytes for t in f.values()))
+        self._lock = threading.Lock()
+        self.encoded = 0
+        """How many canvases went through the model."""
+
+    def get(
+        self, canvases: Sequence[NDArray[np.uint8]], *, keep: bool, on_batch: Callable[[], None] = lambda: None
+    ) -> list[Features]:
+        """`keep` also stores them on disk, which is worth it for supports."""
+        keys = [content_key(self._model.weights.revision, self._model.device.type, canvas) for canvas in canvases]
+        found = {key: features for key in keys if (features := self._stored(key))}
+        missing = list({key: canvas for key, canvas in zip(keys, canvases, strict=True) if key not in found}.items())
+        # A CPU gains nothing from batches, and without them a canvas's features never depend on its company.
+        size = 1 if self._model.device.type == "cpu" else GPU_BATCH
+        for start in range(0, len(missing), size):
+            on_batch()
+            batch = dict(missing[start : start + size])
+            encoded = self._model.encode(list(batch.values()))
+            for index, key in enumerate(batch):
+                found[key] = {name: layer[index].half().cpu().contiguous() for name, layer in encoded.items()}
+                if keep:
+                    self._disk.put(key, {name: layer.numpy() for name, layer in found[key].items()})
+            self.encoded += len(batch)
+        with self._lock:
+            self._memory.update(found)
+        return [found[key] for key in keys]
+
+    def _stored(self, key: str) -> Features | None:
+        with self._lock:
+            if features := self._memory.get(key):
+                return features
+        arrays = self._disk.get(key)
+        return {name: torch.from_numpy(array) for name, array in arrays.items()} if arrays else None
+
+
+class Models:
+    def __init__(self, dino: str, sam: str, device: str, cache_gb: float) -> None:
+        self.device = pick_device(device)
+        found = find_weights(dino), find_weights(sam)
+        self.sam = Sam(found[1], self.device)
+        self.dino_features = FeatureStore(Dino(found[0], self.device), cache_gb)
+        self.sam_features = FeatureStore(self.sam, cache_gb)
+        self.revisions = {weights.name: weights.revision for weights in found}
+
+
+load_models = lru_cache(maxsize=1)(Models)

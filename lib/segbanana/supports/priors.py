@@ -1,0 +1,70 @@
+"""What the labelled cases say about a label as a whole. No rule is assumed that they do not show."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from itertools import combinations
+from weakref import WeakKeyDictionary
+
+import numpy as np
+
+from segbanana.imaging.segmentation import Mask
+from segbanana.imaging.shapes import numbered_components
+from segbanana.supports.stack import LabelledStack
+
+MOST_CASES = 12
+LEAST_PART = 0.03
+"""A part under this share of its label is a slip of the brush, not a structure."""
+_PARTS: WeakKeyDictionary[Mask, int] = WeakKeyDictionary()
+
+
+@dataclass(frozen=True)
+class Prior:
+    parts: int | None = None
+    """How many connected parts the label has, where every case agrees."""
+    placed: float = 1.0
+    """1 for a structure that is always in about the same place, such as an organ; 0 for one that may be anywhere."""
+
+
+def prior_of(label: str, supports: Sequence[LabelledStack]) -> Prior:
+    cases = [case for case in supports if case.annotation.shows(label)][:MOST_CASES]
+    if len(cases) < 2:
+        return Prior()
+    counts = {_parts(case.annotation.masks[label]) for case in cases if case.annotation.is_complete(label)}
+    centres = [_centre(case, label) for case in cases]
+    apart = float(np.mean([np.linalg.norm(a - b) for a, b in combinations(centres, 2)]))
+    return Prior(counts.pop() if len(counts) == 1 else None, round(float(np.interp(apart, (0.12, 0.22), (1, 0.2))), 1))
+
+
+def _parts(mask: Mask) -> int:
+    if mask not in _PARTS:
+        sizes = numbered_components(mask.inside)[1]
+        _PARTS[mask] = int((sizes >= LEAST_PART * sizes.sum()).sum())
+    return _PARTS[mask]
+
+
+def _centre(case: LabelledStack, label: str) -> np.ndarray:
+    """On the whole slice's canvas, as fractions of its side."""
+    middle = [(side.start + side.stop) / 2 for side in case.annotation.masks[label].box[1:]]
+    return np.linalg.solve(case.whole_frame.canvas_to_slice(1), [*middle, 1])[:2]
+
+
+def layered_labels(cases: Sequence[LabelledStack]) -> frozenset[str]:
+    """The labels that overlap another in some case, so that the result may overlap too."""
+    layered: set[str] = set()
+    for case in cases[:MOST_CASES]:
+        for pair in combinations(filter(case.annotation.shows, case.annotation.masks), 2):
+            first, second = (case.annotation.masks[label] for label in pair)
+            if _shared(first, second) > 0.02 * min(first.count, second.count):
+                layered.update(pair)
+    return frozenset(layered)
+
+
+def _shared(first: Mask, second: Mask) -> int:
+    common = [(max(a.start, b.start), min(a.stop, b.stop)) for a, b in zip(first.box, second.box, strict=True)]
+    if any(start >= stop for start, stop in common):
+        return 0
+    one, other = (
+        mask.inside[tuple(slice(a - s.start, b - s.start) for (a, b), s in zip(common, mask.box, strict=True))]
+        for mask in (first, second)
+    )
+    return int(np.count_nonzero(one & other))

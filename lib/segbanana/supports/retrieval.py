@@ -1,0 +1,89 @@
+"""Choose support slices that resemble the query and differ from one another."""
+
+import sys
+from collections.abc import Callable, Sequence
+
+import numpy as np
+import torch
+from numpy.typing import NDArray
+from torch.nn import functional
+
+from segbanana.agent.task import Example, Task
+from segbanana.agent.tools import RetrievalRequest, SupportSets
+from segbanana.settings import AgentSettings
+
+Vectors = NDArray[np.float32]
+SHORTLIST = 64
+LEVEL_WEIGHT = 0.05
+
+
+def descriptor(patches: torch.Tensor) -> Vectors:
+    """A unit vector of DINO's [channel, row, column] features, kept in place so that layout counts too."""
+    pooled = functional.normalize(functional.adaptive_avg_pool2d(patches.float(), 6), dim=0)
+    return functional.normalize(pooled.flatten(), dim=0).numpy()
+
+
+def nearest(vectors: Vectors, query: Vectors, count: int) -> NDArray[np.int64]:
+    """The rows with the largest inner product, best first."""
+    count = min(count, len(vectors))
+    if sys.platform == "darwin":  # FAISS and torch each bring an OpenMP runtime there, and together they crash
+        return (torch.from_numpy(vectors) @ torch.from_numpy(query)).topk(count).indices.numpy()
+    import faiss
+
+    return np.asarray(faiss.knn(query[None], vectors, count, metric=faiss.METRIC_INNER_PRODUCT)[1][0])
+
+
+def by_marginal_relevance(vectors: Vectors, relevance: Vectors, weight: float) -> list[int]:
+    """Every row, in the order that maximal marginal relevance picks them."""
+    between = vectors @ vectors.T
+    order: list[int] = []
+    for _ in range(len(vectors)):
+        score = weight * relevance - (1 - weight) * (between[:, order].max(axis=1) if order else 0)
+        score[order] = -np.inf
+        order.append(int(score.argmax()))
+    return order
+
+
+class SliceRetriever:
+    """Empty slices stay in the pool: they are what teaches "not here"."""
+
+    def __init__(
+        self,
+        examples: Sequence[Example],
+        vectors: Vectors,
+        describe: Callable[[Task], Vectors],
+        settings: AgentSettings,
+    ) -> None:
+        self._examples, self._vectors, self._describe, self._settings = examples, vectors, describe, settings
+
+    def retrieve(self, requests: Sequence[RetrievalRequest]) -> list[SupportSets]:
+        return [self._sets(request) for request in requests]
+
+    def _sets(self, request: RetrievalRequest) -> SupportSets:
+        task, each = request.task, self._settings.supports_each
+        ranked = self._ranked(task)
+        ranked.sort(key=lambda example: example in request.used)
+        sets = []
+        for n in range(request.sets):
+            # Dealt in turn, so that every candidate gets one of the best and no two get the same.
+            own = task.neighbours[n :: request.sets] or task.neighbours
+            chosen = [*own, *(ranked[n :: request.sets] or ranked)[: max(each - len(own), 1)]]
+            for label in task.labels:
+                if not any(label in example.masks for example in chosen):
+                    knowing = [e for e in (*task.neighbours, *ranked, *self._examples) if label in e.masks]
+                    chosen += knowing[:1]
+            sets.append(tuple(chosen))
+        return tuple(sets)
+
+    def _ranked(self, task: Task) -> list[Example]:
+        if not self._examples:
+            return []
+        if not self._settings.retrieval:
+            shuffled = np.random.default_rng(task.index).permutation(len(self._examples))
+            return [self._examples[n] for n in shuffled[:SHORTLIST]]
+        query = self._describe(task)
+        rows = nearest(self._vectors, query, SHORTLIST)
+        found, vectors = [self._examples[row] for row in rows], self._vectors[rows]
+        apart = np.abs([example.view.level(example.index) - task.view.level(task.index) for example in found])
+        order = by_marginal_relevance(vectors, vectors @ query - LEVEL_WEIGHT * apart, self._settings.relevance)
+        return [found[n] for n in order]

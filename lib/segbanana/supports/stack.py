@@ -1,0 +1,86 @@
+"""A labelled case cut into slices, the way the query is."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
+
+from segbanana.agent.task import MASK_SIZE, Example, Share
+from segbanana.imaging.annotation import Annotation
+from segbanana.imaging.frame import Frame
+from segbanana.imaging.slicing import Slicing
+from segbanana.imaging.view import View
+from segbanana.imaging.volume import Volume
+from segbanana.imaging.windowing import Window
+from segbanana.supports.case import SupportCase
+
+
+@dataclass(frozen=True, eq=False)
+class LabelledStack:
+    case: str | None
+    """None for the scan being segmented."""
+    digest: str
+    volume: Volume
+    slicing: Slicing
+    annotation: Annotation
+    window: Window | None = None
+    """None where each region is windowed by its own percentiles."""
+    degrees: float = 0.0
+    mirrored: bool = False
+
+    @classmethod
+    def of(cls, case: SupportCase, slicing: Slicing) -> "LabelledStack":
+        """Labels that were drawn across another axis are left out: no slice of this stack shows all of them."""
+        known = {
+            label: range(slicing.shape[0]) if covered.axis is None else frozenset(map(slicing.renumber, covered.slices))
+            for label, covered in case.coverage.items()
+            if covered.axis in (None, slicing.axis)
+        }
+        masks = {label: case.segmentation.masks[label].reordered(slicing.order) for label in known}
+        return cls(case.id, case.digest, case.volume, slicing, Annotation(slicing.shape, masks, known))
+
+    @property
+    def whole_frame(self) -> Frame:
+        frame = Frame.whole(self.slicing.shape[1:], self.slicing.spacing[1:])
+        return replace(frame, degrees=self.degrees, mirrored=self.mirrored)
+
+    def view(self, frame: Frame | None = None, span: range | None = None) -> View:
+        stack = self.slicing.to_stack(self.volume.voxels)
+        return View(stack, frame or self.whole_frame, self.slicing.spacing[0], span or range(len(stack)), self.window)
+
+    def examples(self, view: View, labels: Sequence[str], most: int | None = None) -> list[Example]:
+        """The slices that know any of `labels`. With `most`, about that many, spread over the view's span."""
+        known = sorted({index for label in labels for index in self.annotation.known.get(label, ())})
+        if most and len(known := [index for index in known if index in view.span]) > most:
+            spread = {known[round(n * (len(known) - 1) / (most - 1))] for n in range(most)}
+            for label in filter(self.annotation.shows, labels):  # a small structure must not fall between them
+                first, stop = self.annotation.masks[label].box[0].indices(len(view.stack))[:2]
+                if sum(first <= index < stop for index in spread) < 3:
+                    spread |= {first + (stop - first) * quarter // 4 for quarter in (1, 2, 3)}
+            known = [index for index in known if index in spread]
+        return [Example(self.case, view, n, _SliceMasks(self.annotation, view.frame, n, labels)) for n in known]
+
+    def key(self, view: View) -> tuple:
+        """Equal for two stacks only if they give the same examples through `view`."""
+        return self.case, self.digest, self.slicing.order, self.window, view.frame, view.span
+
+
+class _SliceMasks(Mapping[str, Share]):
+    """Resampled when first read: of many supports, a query reads only the few slices that are retrieved."""
+
+    def __init__(self, annotation: Annotation, frame: Frame, index: int, labels: Sequence[str]) -> None:
+        self._annotation, self._frame, self._index = annotation, frame, index
+        self._shares: dict[str, Share | None] = {label: None for label in labels if annotation.knows(label, index)}
+
+    def __getitem__(self, label: str) -> Share:
+        share = self._shares[label]
+        if share is None:
+            share = self._shares[label] = self._frame.to_canvas(self._annotation.at(label, self._index), MASK_SIZE)
+        return share
+
+    def __contains__(self, label: object) -> bool:
+        return label in self._shares
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self._shares)
+
+    def __len__(self) -> int:
+        return len(self._shares)
