@@ -7,13 +7,16 @@ from segbanana.context import Progress, RunContext
 from segbanana.errors import Cancelled, InputError, ModelError, SegBananaError
 
 if TYPE_CHECKING:
+    from segbanana.pipeline.guidance import Box, Click
     from segbanana.pipeline.result import Result
     from segbanana.pipeline.session import Session, segment
     from segbanana.settings import Settings
 
 __version__ = "0.1.0"
 __all__ = [
+    "Box",
     "Cancelled",
+    "Click",
     "InputError",
     "ModelError",
     "Progress",
@@ -27,6 +30,8 @@ __all__ = [
 
 # Imported on first use, so that `segbanana --help` does not wait for them.
 _LAZY = {
+    "Box": "pipeline.guidance",
+    "Click": "pipeline.guidance",
     "Result": "pipeline.result",
     "Session": "pipeline.session",
     "segment": "pipeline.session",

@@ -36,6 +36,29 @@ def parse_absent(texts: Iterable[str]) -> dict[str, list[int]]:
     return {name: sorted(indices) for name, indices in absent.items()}
 
 
+def parse_click(text: str) -> tuple[str, tuple[int, ...], bool]:
+    """NAME:+I,J,K or NAME:-I,J,K, as the name, the voxel and whether it is positive."""
+    name, _, rest = text.rpartition(":")
+    sign, voxel = rest.strip()[:1], _parse_numbers(rest.strip()[1:])
+    if not name.strip() or sign not in ("+", "-") or len(voxel) not in (2, 3):
+        raise InputError(f"--click {text}: expected NAME:+I,J,K inside the structure, or NAME:-I,J,K outside it.")
+    return name.strip(), voxel, sign == "+"
+
+
+def parse_box(text: str) -> tuple[str, tuple[int, ...], tuple[int, ...]]:
+    """NAME:I,J,K,I,J,K, as the name and two opposite corners."""
+    name, _, rest = text.rpartition(":")
+    numbers = _parse_numbers(rest)
+    if not name.strip() or len(numbers) not in (4, 6):
+        raise InputError(f"--box {text}: expected NAME:I,J,K,I,J,K, two opposite corners (I,J,I,J in 2D).")
+    return name.strip(), numbers[: len(numbers) // 2], numbers[len(numbers) // 2 :]
+
+
+def _parse_numbers(text: str) -> tuple[int, ...]:
+    parts = text.split(",")
+    return tuple(map(int, parts)) if all(re.fullmatch(r"\s*\d{1,6}\s*", part) for part in parts) else ()
+
+
 def _parse_range(text: str) -> tuple[int, int] | None:
     if not (match := _RANGE.fullmatch(text)):
         return None

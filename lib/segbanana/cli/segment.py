@@ -5,11 +5,11 @@ from typing import Annotated, Literal
 
 from typer import Argument, Option
 
-from segbanana.cli.options import Config, Supports, parse_absent, parse_slices
+from segbanana.cli.options import Config, Supports, parse_absent, parse_box, parse_click, parse_slices
 
 
 def segment(
-    image: Annotated[Path, Argument(metavar="IMAGE", help="The scan: NIfTI, NRRD, MHA, or a 2D PNG, JPEG or TIFF.")],
+    image: Annotated[Path, Argument(metavar="IMAGE", help="The scan: NIfTI, NRRD, MHA, DICOM, PNG, JPEG or TIFF.")],
     output: Annotated[
         Path,
         Option(
@@ -23,6 +23,12 @@ def segment(
     absent: Annotated[
         list[str] | None, Option(metavar="NAME:FIRST-LAST", help="Slices that do not hold a label. Repeats.")
     ] = None,
+    click: Annotated[
+        list[str] | None, Option(metavar="NAME:+I,J,K", help="A voxel in a structure (+) or outside it (-). Repeats.")
+    ] = None,
+    box: Annotated[
+        list[str] | None, Option(metavar="NAME:I,J,K,I,J,K", help="Two corners of a box around a structure. Repeats.")
+    ] = None,
     label: Annotated[
         list[str] | None, Option(metavar="NAME", help="A label to segment. Repeats. Default: all of them.")
     ] = None,
@@ -33,6 +39,11 @@ def segment(
     plane: Annotated[
         Literal["auto", "axial", "coronal", "sagittal"], Option(help="The plane to slice the scan in.")
     ] = "auto",
+    series: Annotated[
+        str | None, Option(metavar="NUMBER", help="One DICOM series of several: its number, UID or description.")
+    ] = None,
+    channel: Annotated[int | None, Option(metavar="N", min=0, help="One channel of several, from 0.")] = None,
+    frame: Annotated[int | None, Option(metavar="N", min=0, help="One frame of a 4D scan, from 0.")] = None,
     engine: Annotated[Literal["local"] | None, Option(help="local runs on this machine and sends nothing.")] = None,
     device: Annotated[Literal["auto", "cpu", "cuda", "mps"] | None, Option(help="Where the models run.")] = None,
     config: Config = None,
@@ -40,11 +51,13 @@ def segment(
         bool, Option("--overwrite", help="Replace outputs that SegBanana did not write, or that were changed since.")
     ] = False,
 ) -> None:
-    """Segment a scan from labelled cases, drawn slices, or both."""
+    """Segment a scan from labelled cases, drawn slices, clicks, or several of them."""
     absent_slices, slice_range = parse_absent(absent or []), None if slices is None else parse_slices(slices)
+    clicks, boxes = [parse_click(text) for text in click or []], [parse_box(text) for text in box or []]
 
     from segbanana.cli.display import print_report
     from segbanana.cli.job import finish, run_and_save
+    from segbanana.pipeline.guidance import Box, Click
     from segbanana.pipeline.session import Session
     from segbanana.settings import load_settings
 
@@ -53,10 +66,15 @@ def segment(
         supports=supports,
         drawn=drawn,
         absent=absent_slices or None,
+        clicks=[Click(*each) for each in clicks],
+        boxes=[Box(*each) for each in boxes],
         labels=label or None,
         target=target,
         slices=slice_range,
         plane=plane,
+        series=series,
+        channel=channel,
+        frame=frame,
         settings=load_settings(config, device=device, engine=engine),
     )
     inputs = [path for path in (image, supports, drawn, config) if path]

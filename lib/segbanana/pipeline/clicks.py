@@ -1,0 +1,127 @@
+"""Turn clicks and boxes into masks on their slices, which then guide the others as drawn ones do."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+from numpy.typing import NDArray
+from scipy import ndimage
+
+from segbanana.agent.task import MASK_SIZE
+from segbanana.engines.local.prompting import Point, Prompt, prompted
+from segbanana.imaging.frame import Frame
+from segbanana.imaging.segmentation import bounding_box
+from segbanana.imaging.shapes import components, region_of
+from segbanana.models.features import Models
+from segbanana.pipeline.guidance import Box, Click, Guidance
+from segbanana.pipeline.zoom import Zoom
+from segbanana.supports.stack import LabelledStack
+
+Pixels = NDArray[np.bool_]
+
+
+@dataclass(frozen=True)
+class Marks:
+    """One label's clicks and boxes on one slice."""
+
+    clicks: tuple[Click, ...]
+    boxes: tuple[Box, ...]
+
+    @property
+    def can_start(self) -> bool:
+        return bool(self.boxes) or any(click.positive for click in self.clicks)
+
+
+def marks_by_slice(guidance: Guidance) -> dict[tuple[str, int], Marks]:
+    """A box counts on its middle slice."""
+    clicks = {click: (click.label, click.ijk[0]) for click in guidance.clicks}
+    boxes = {box: (box.label, (box.first[0] + box.last[0]) // 2) for box in guidance.boxes}
+    return {
+        place: Marks(tuple(c for c in clicks if clicks[c] == place), tuple(b for b in boxes if boxes[b] == place))
+        for place in sorted({*clicks.values(), *boxes.values()})
+    }
+
+
+def marked_mask(
+    models: Models, query: LabelledStack, index: int, marks: Marks, present: Pixels
+) -> tuple[Pixels, float]:
+    """The slice's mask after the marks, and SAM's confidence in it. Parts that no mark touches stay as they are."""
+    inside, outside = ([c.ijk[1:] for c in marks.clicks if c.positive == sign] for sign in (True, False))
+    mask, scores = present.copy(), [1.0]
+    for piece in components(present):
+        depth = ndimage.distance_transform_edt(piece)
+        if not any(piece[point] for point in inside) and any(depth[point] > 0.6 * depth.max() for point in outside):
+            mask &= ~piece  # a negative click in the heart of a part denies all of it
+    for box in marks.boxes:
+        within = np.zeros_like(mask)
+        within[box.first[1] : box.last[1] + 1, box.first[2] : box.last[2] + 1] = True
+        found, score = _ask(models, query, index, [p for p in inside if within[p]], outside, None, within)
+        mask, scores = (mask & ~within) | (found & within), [*scores, score]
+    for point, positive in [*((p, True) for p in inside), *((p, False) for p in outside)]:
+        if mask[point] == positive:
+            continue
+        part = _part_near(mask, point)
+        near = [p for p in inside if p == point or (part is not None and part[p])]
+        if part is not None and not near:
+            depth = ndimage.distance_transform_edt(part)
+            near = [tuple(int(n) for n in np.unravel_index(depth.argmax(), depth.shape))]
+        found, score = _ask(models, query, index, near, outside, part, None)
+        # A click moves the mask only its own way, and only where the change is joined to it.
+        change = found & ~mask if positive else mask & ~found
+        change[point] = True
+        opened = ndimage.binary_opening(change, iterations=1)
+        joined = next(each for each in components(opened if opened[point] else change) if each[point])
+        mask, scores = mask | joined if positive else mask & ~joined, [*scores, score]
+    for point in outside:
+        mask[point] = False
+    for point in inside:
+        mask[point] = True
+    return mask, min(scores)
+
+
+def _part_near(mask: Pixels, point: tuple[int, ...]) -> Pixels | None:
+    """The part that a click means to change: one that holds it, or is nearer than half its own width."""
+    distances = [(np.linalg.norm(np.argwhere(part) - point, axis=1).min(), part) for part in components(mask)]
+    distance, part = min(distances, key=lambda each: each[0], default=(0, None))
+    return part if part is not None and distance <= 0.5 * np.sqrt(part.sum()) else None
+
+
+def _ask(
+    models: Models,
+    query: LabelledStack,
+    index: int,
+    inside: Sequence[tuple[int, ...]],
+    outside: Sequence[tuple[int, ...]],
+    prior: Pixels | None,
+    box: Pixels | None,
+) -> tuple[Pixels, float]:
+    """SAM's answer on a view around what is known so far: the whole slice first, if that is only a point."""
+
+    def ask(around: Pixels | None, start: Pixels | None) -> tuple[Pixels, float]:
+        view = query.view(span=range(index, index + 1))
+        if around is not None:
+            extent = around.copy()
+            for point in inside:
+                extent[point] = True
+            view = replace(Zoom(()).view(query, (slice(index, index + 1), *bounding_box(extent))), span=view.span)
+        frame = view.frame
+        prompt = Prompt(
+            tuple(_on_canvas(frame, point) for point in inside),
+            tuple(at for at in (_on_canvas(frame, point) for point in outside) if min(at) >= 0 and max(at) <= 1),
+            None if box is None else region_of(frame.to_canvas(box, MASK_SIZE) > 0.25),
+        )
+        share, score = prompted(
+            models, view, index, prompt, None if start is None else frame.to_canvas(start, MASK_SIZE)
+        )
+        return frame.to_slice(share) > 0.5, score
+
+    if prior is not None or box is not None:
+        return ask(box if prior is None else prior, prior)
+    rough = ask(None, None)[0]
+    rough = np.any([np.zeros_like(rough), *(p for p in components(rough) if any(p[point] for point in inside))], axis=0)
+    return ask(rough, rough if rough.any() else None)
+
+
+def _on_canvas(frame: Frame, pixel: tuple[int, ...]) -> Point:
+    down, right, _ = np.linalg.solve(frame.canvas_to_slice(1), [pixel[0] + 0.5, pixel[1] + 0.5, 1])
+    return float(down), float(right)

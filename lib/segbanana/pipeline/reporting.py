@@ -1,0 +1,119 @@
+"""Write up a run. Stack indices become the file's own here."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import numpy as np
+
+from segbanana import __version__
+from segbanana.agent.task import Finding
+from segbanana.imaging.labels import Label
+from segbanana.imaging.segmentation import Mask
+from segbanana.imaging.slicing import Slicing
+from segbanana.pipeline.region import Region
+from segbanana.pipeline.regularise import Regularised
+from segbanana.pipeline.segmenter import Segmenter
+from segbanana.pipeline.verdicts import verdicts_of
+from segbanana.report.diagnosis import Verdict, diagnose
+from segbanana.report.schema import SCHEMA, LabelEntry, Report, SliceEntry, SupportEntry
+from segbanana.report.summary import summarise
+
+
+def build_report(
+    segmenter: Segmenter,
+    labels: Sequence[Label],
+    masks: Mapping[str, Mask],
+    regions: Sequence[tuple[Region, Regularised]],
+    warnings: Sequence[str],
+    usage: dict[str, Any],
+) -> Report:
+    query, engine, names = segmenter.query, segmenter.engine, [label.name for label in labels]
+    slicing, count = query.slicing, query.slicing.shape[0]
+    judged = {place: verdict for each in regions for place, verdict in verdicts_of(*each, masks).items()}
+    verdicts = [{name: _verdict(segmenter, judged, masks, name, index) for name in names} for index in range(count)]
+    slicings = {case.case: case.slicing for case in (query, *segmenter.supports)}
+    slices = [_entry(index, verdicts[slicing.renumber(index)], slicings) for index in range(count)]
+    quality = {name: _volume_quality([each[name] for each in verdicts], masks[name]) for name in names}
+    voxel_ml = query.volume.grid.voxel_ml
+    settings = engine.settings.model_dump()
+    # A model's folder is a path on this machine, so the report gives its name.
+    settings["models"] = dict(zip(("dino", "sam"), engine.models.revisions, strict=True))
+    return Report(
+        schema=SCHEMA,
+        complete=not any("failed" in verdict.codes for each in verdicts for verdict in each.values()),
+        warnings=list(dict.fromkeys(warnings)),
+        summary=summarise(slices, quality, [name for name in names if masks[name].count], slicing.plane),
+        calibrated=False,
+        image=query.volume.name,
+        labels={label.name: label.value for label in labels},
+        quality=quality,
+        volumes_ml={name: voxel_ml and round(masks[name].count * voxel_ml, 3) for name in names},
+        slice_axis=slicing.axis,
+        slices=slices,
+        provenance={
+            "version": __version__,
+            "engine": engine.settings.engine,
+            "models": engine.models.revisions,
+            "supports": {case.case: case.digest for case in segmenter.supports},
+        },
+        settings=settings,
+        usage=usage,
+        trace=[{**step, "slice": slicing.renumber(step["slice"])} for region, _ in regions for step in region.trace],
+    )
+
+
+def _verdict(
+    segmenter: Segmenter, judged: Mapping[tuple[str, int], Verdict], masks: Mapping[str, Mask], label: str, index: int
+) -> Verdict:
+    if (label, index) in segmenter.clicked:
+        shown = masks[label].at(index).any()
+        confidence = min(max(segmenter.clicked[label, index][2], 0), 1)
+        # SAM estimates IoU, and quality is Dice.
+        return (
+            Verdict("predicted", 2 * confidence / (1 + confidence), (Finding("clicked"),))
+            if shown
+            else Verdict("empty", None)
+        )
+    if segmenter.query.annotation.knows(label, index):
+        return Verdict("drawn", 1.0) if masks[label].at(index).any() else Verdict("empty", None)
+    if index not in segmenter.wanted:
+        return Verdict("skipped", None)
+    return judged.get((label, index), Verdict("empty", None))
+
+
+def _entry(index: int, verdicts: Mapping[str, Verdict], slicings: Mapping[str | None, Slicing]) -> SliceEntry:
+    slicing = slicings[None]
+    centre = (np.array(slicing.grid.shape) - 1) / 2
+    centre[slicing.axis] = index
+    qualities = [verdict.quality for verdict in verdicts.values() if verdict.quality is not None]
+    supports = dict.fromkeys(support for verdict in verdicts.values() for support in verdict.supports)
+    return SliceEntry(
+        index=index,
+        position=[round(float(x), 3) for x in slicing.grid.to_lps(centre)],
+        quality=_rounded(float(np.mean(qualities))) if qualities else None,
+        diagnosis=diagnose(verdicts, slicing.sides),
+        labels={
+            k: LabelEntry(status=v.status, quality=_rounded(v.quality), findings=v.codes) for k, v in verdicts.items()
+        },
+        supports=[SupportEntry(case=case, index=slicings[case].renumber(n)) for case, n in supports],
+    )
+
+
+def _volume_quality(verdicts: Sequence[Verdict], mask: Mask) -> float | None:
+    """The slices' mean, by area. A slice that may have been missed weighs as half an average one."""
+    areas = np.zeros(len(verdicts))
+    areas[mask.box[0]] = mask.inside.sum(axis=(1, 2))
+    if not areas.any():
+        return None
+    missed = areas[areas > 0].mean() / 2
+    rated = [
+        (v.quality, area) if area else (0.0, missed * (1 - v.quality))
+        for v, area in zip(verdicts, areas, strict=True)
+        if v.quality is not None
+    ]
+    qualities, weights = np.array(rated).reshape(-1, 2).T
+    return _rounded(float(qualities @ weights / weights.sum())) if weights.any() else None
+
+
+def _rounded(quality: float | None) -> float | None:
+    return None if quality is None else round(float(quality), 3)

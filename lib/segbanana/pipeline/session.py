@@ -1,0 +1,159 @@
+"""One scan and its guidance: the entry point of the command line, Python, the server and Slicer alike."""
+
+import os
+import time
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import replace
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from segbanana.context import RunContext
+from segbanana.errors import InputError
+from segbanana.imaging.annotation import Annotation
+from segbanana.imaging.io import ImageSource, LabelSource, read_volume
+from segbanana.imaging.labels import Label
+from segbanana.imaging.segmentation import Segmentation
+from segbanana.imaging.slicing import Slicing
+from segbanana.language.names import exact_label, labels_in
+from segbanana.pipeline.guidance import Box, Click, stack_index
+from segbanana.pipeline.request import Request, read_drawn
+from segbanana.pipeline.result import Result
+from segbanana.pipeline.scene import choose_plane, stacked, windowed
+from segbanana.settings import Settings
+from segbanana.supports.folder import read_supports
+from segbanana.supports.stack import LabelledStack
+from segbanana.supports.support_set import SupportSet
+
+if TYPE_CHECKING:
+    from segbanana.pipeline.segmenter import Segmenter
+
+
+class Session:
+    """Checks its inputs when it is made, and loads no model until it runs. Use it from one thread at a time."""
+
+    def __init__(
+        self,
+        image: ImageSource,
+        *,
+        supports: str | os.PathLike[str] | SupportSet | None = None,
+        drawn: LabelSource | None = None,
+        absent: Mapping[str, Iterable[int]] | None = None,
+        clicks: Sequence[Click] = (),
+        boxes: Sequence[Box] = (),
+        labels: Sequence[str] | None = None,
+        target: str | None = None,
+        slices: tuple[int, int] | None = None,
+        plane: str = "auto",
+        series: int | str | None = None,
+        channel: int | None = None,
+        frame: int | None = None,
+        settings: Settings | None = None,
+    ) -> None:
+        self._settings = settings or Settings()
+        self._inputs = _paths(image, supports, drawn)
+        self.volume = read_volume(image, series=series, channel=channel, frame=frame)
+        cases = (
+            supports
+            if isinstance(supports, SupportSet)
+            else read_supports(Path(supports), channel=channel)
+            if supports
+            else SupportSet()
+        )
+        self._labels, self._target = [labels] if isinstance(labels, str) else list(labels or ()), target
+        drawing = None if drawn is None else read_drawn(drawn, self.volume, cases.labels, self._labels)
+        slicing = Slicing.of(self.volume.grid, choose_plane(plane, self.volume, drawing, cases.cases))
+        self._wanted = _wanted(slices, slicing)
+        self._supports = [stacked(case, slicing) for case in cases.cases]
+        self._warnings = [*self.volume.warnings, *cases.warnings]
+        self._warnings += [
+            f"Support {case.id} was drawn across the {slicing.plane} slices, so some of its labels were left out."
+            for case, stack in zip(cases.cases, self._supports, strict=True)
+            if len(stack.annotation.known) < len(case.coverage)
+        ]
+        self._request = Request.blank(self.volume, slicing, cases.labels).extended(drawing, absent, clicks, boxes)
+        self._chosen(self._request)
+        self._segmenter: Segmenter | None = None
+
+    def run(self, context: RunContext | None = None) -> Result:
+        """Segment the scan. After a cancelled run, another call carries on from the regions that were finished."""
+        # torch takes seconds to import, and bad input should be refused at once.
+        from segbanana.engines.local.engine import LocalEngine
+        from segbanana.pipeline.reporting import build_report
+        from segbanana.pipeline.segmenter import Segmenter
+
+        context, request, started = context or RunContext(), self._request, time.monotonic()
+        labels = self._chosen(request)
+        names, slicing = [label.name for label in labels], request.slicing
+        if self._segmenter is None:
+            context.report("Loading the models", 0)
+            query = LabelledStack(None, "", self.volume, slicing, request.guidance.drawn)
+            *supports, query = windowed([*self._supports, query], names)
+            query = replace(query, annotation=Annotation(slicing.shape))
+            self._segmenter = Segmenter(LocalEngine(self._settings), query, supports, self._wanted)
+        masks, regions = self._segmenter.segment(names, request.guidance, context.span(0, 0.98))
+        warnings = [*self._warnings, *request.warnings, *self._left_out(request, names)]
+        usage = {"seconds": round(time.monotonic() - started, 1), "device": self._segmenter.engine.models.device.type}
+        report = build_report(self._segmenter, labels, masks, regions, warnings, usage)
+        in_file_order = {name: mask.reordered(slicing.order.inverse) for name, mask in masks.items()}
+        context.report("Done", 1)
+        return Result(self.volume, Segmentation(self.volume.grid, labels, in_file_order), report, self._inputs)
+
+    def refine(
+        self,
+        *,
+        drawn: LabelSource | None = None,
+        absent: Mapping[str, Iterable[int]] | None = None,
+        clicks: Sequence[Click] = (),
+        boxes: Sequence[Box] = (),
+        replace: bool = False,
+        context: RunContext | None = None,
+    ) -> Result:
+        """Add guidance, and redo only what it affects. With `replace`, the earlier guidance is dropped first."""
+        request = self._request
+        drawing = None if drawn is None else read_drawn(drawn, self.volume, request.offered, self._labels)
+        if replace:
+            request = Request.blank(self.volume, request.slicing, request.offered)
+        request = request.extended(drawing, absent, clicks, boxes)
+        self._chosen(request)
+        self._request, self._inputs = request, (*self._inputs, *_paths(drawn))
+        return self.run(context)
+
+    def _is_guided(self, request: Request, name: str) -> bool:
+        return request.guides(name) or any(case.annotation.shows(name) for case in self._supports)
+
+    def _chosen(self, request: Request) -> tuple[Label, ...]:
+        """The labels asked for, or else all that have guidance. Raises InputError if any cannot be segmented."""
+        guided = [name for name in request.names if self._is_guided(request, name)]
+        if not guided:
+            raise InputError(
+                f"{self.volume.name}: nothing shows what to segment.\n"
+                "Give labelled cases (--supports), drawn slices (--drawn), a positive --click or a --box."
+            )
+        asked = [exact_label(name, request.names, "--label") for name in self._labels]
+        asked += labels_in(self._target, request.names) if self._target and self._target.strip() else []
+        for name in asked:
+            if name not in guided:
+                raise InputError(f"{name} is named, but no support, drawn slice or click shows it. Draw it on a slice.")
+        return tuple(label for label in request.offered if label.name in (asked or guided))
+
+    def _left_out(self, request: Request, names: Sequence[str]) -> list[str]:
+        unguided = [name for name in request.names if name not in names and not (self._labels or self._target)]
+        return [f"Nothing shows {', '.join(unguided)}, so it was left out."] if unguided else []
+
+
+def segment(image: ImageSource, *, context: RunContext | None = None, **guidance: Any) -> Result:
+    """Segment one scan. Takes the arguments of `Session`."""
+    return Session(image, **guidance).run(context)
+
+
+def _paths(*sources: object) -> tuple[Path, ...]:
+    return tuple(Path(source) for source in sources if isinstance(source, str | os.PathLike))
+
+
+def _wanted(slices: tuple[int, int] | None, slicing: Slicing) -> range:
+    if slices is None:
+        return range(slicing.shape[0])
+    if len(slices) != 2 or slices[0] > slices[1]:
+        raise InputError(f"--slices: expected a first and a last slice, in that order, got {slices}.")
+    first, last = sorted(stack_index(index, slicing, "--slices") for index in slices)
+    return range(first, last + 1)

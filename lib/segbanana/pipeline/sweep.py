@@ -1,0 +1,65 @@
+"""The order in which a region's slices go through the agent."""
+
+from collections.abc import Collection, Mapping
+
+from segbanana.agent.tools import Tools
+from segbanana.context import RunContext
+from segbanana.imaging.segmentation import dice
+from segbanana.pipeline.region import WAVE, Region
+
+SETTLED_ABOVE = 0.95
+"""A correction has spread far enough once a redone slice agrees this well with its earlier mask."""
+
+
+def sweep_all(region: Region, tools: Tools, context: RunContext) -> None:
+    """With supports: every slice where the labels were located, then outward for as long as they go on."""
+    wanted = [index for index in region.view.span if index in region.wanted]
+    done: set[int] = set()
+    while wanted:
+        for start in range(0, len(wanted), WAVE // 2):
+            context.report(f"Segmenting {', '.join(region.labels)}", len(done) / (len(done) + len(wanted) - start + 1))
+            chunk = wanted[start : start + WAVE // 2]
+            open_labels = {n: [label for label in region.labels if not region.is_drawn(label, n)] for n in chunk}
+            region.run({n: (labels, ()) for n, labels in open_labels.items() if labels}, tools, context)
+            done.update(chunk)
+        ends = ((min(done), min(done) - 1), (max(done), max(done) + 1))
+        wanted = [n for end, n in ends if n in region.wanted and any(region.mask(k, end).any() for k in region.labels)]
+
+
+def sweep_outward(region: Region, starts: Mapping[str, Collection[int]], tools: Tools, context: RunContext) -> None:
+    """From these slices to both sides, each slice guided by the one before, until a label ends or settles."""
+    fronts = {(label, index, way) for label, indices in starts.items() for index in indices for way in (-1, 1)}
+    seen = {(label, index) for label, index, _ in fronts if region.is_drawn(label, index)}
+    shown = {k: [n for n in region.drawn if region.is_drawn(k, n) and region.mask(k, n).any()] for k in region.labels}
+    expected, steps = len(region.view.span) * len(starts), 0
+    while fronts and not (region.has_supports and steps >= region.reach):
+        context.report(f"Segmenting {', '.join(starts)}", len(seen) / max(expected, len(seen) + 2 * len(fronts)))
+        moves = {
+            (label, index + way, way)
+            for label, index, way in fronts
+            if _may_enter(region, label, index + way, way) and (label, index + way) not in seen
+        }
+        before = {(k, n): region.mask(k, n) for k, n, _ in moves if (k, n) in region.outcomes}
+        work = {
+            n: (
+                [label for label in region.labels if any(move[:2] == (label, n) for move in moves)],
+                {n - way for label, index, way in moves if index == n and region.mask(label, n - way).any()},
+            )
+            for _, n, _ in moves
+        }
+        region.run(work, tools, context)
+        seen |= {move[:2] for move in moves}
+        fronts, steps = set(), steps + 1
+        for label, index, way in moves:
+            mask, earlier = region.mask(label, index), before.get((label, index))
+            between = min(shown[label], default=index) < index < max(shown[label], default=index)
+            failed = region.outcomes[label, index].share is None and region.mask(label, index - way).any()
+            changed = earlier is not None and dice(mask, earlier) < SETTLED_ABOVE
+            if changed or (earlier is None and (mask.any() or between or failed)):
+                fronts.add((label, index, way))
+
+
+def _may_enter(region: Region, label: str, index: int, way: int) -> bool:
+    """Slices short of the wanted ones are crossed, since a drawn slice may lie outside them."""
+    passed = index >= region.wanted.stop if way > 0 else index < region.wanted.start
+    return not passed and 0 <= index < len(region.view.stack) and not region.is_drawn(label, index)

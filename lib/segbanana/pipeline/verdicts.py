@@ -1,0 +1,64 @@
+"""What is finally said about each label on each slice, once consistency has had its turn."""
+
+from collections.abc import Mapping, Sequence
+
+from segbanana.agent.task import Finding
+from segbanana.imaging.segmentation import Mask, dice
+from segbanana.imaging.shapes import decide
+from segbanana.pipeline.consistency import SliceMasks, disagreement, longest_gap
+from segbanana.pipeline.region import Region
+from segbanana.pipeline.regularise import Regularised
+from segbanana.report.diagnosis import Verdict
+from segbanana.report.schema import Status
+
+DISAGREEMENT_KEEPS = 0.85
+"""What is left of a slice's quality when it still disagrees with its neighbours."""
+ABRUPT_ABOVE = 0.5
+"""A structure whose last slice has this share of its largest area has probably been cut short."""
+
+
+def verdicts_of(region: Region, result: Regularised, masks: Mapping[str, Mask]) -> dict[tuple[str, int], Verdict]:
+    final = {index: decide(shares, region.layered) for index, shares in result.shares.items()}
+    return {
+        (label, index): _verdict(region, result, final, label, index, bool(masks[label].at(index).any()))
+        for label in region.labels
+        for index in final
+        if not region.is_drawn(label, index) and ((label, index) in region.outcomes or final[index][label].any())
+    }
+
+
+def _verdict(region: Region, result: Regularised, final: SliceMasks, label: str, index: int, shown: bool) -> Verdict:
+    outcome, mask = region.outcomes.get((label, index)), final[index][label]
+    if outcome is None:
+        return Verdict("filled", 0.3, (Finding("smoothed_in"),)) if shown else Verdict("empty", None)
+    if outcome.share is None:
+        status: Status = "filled" if (label, index) in result.filled and shown else "failed"
+        return Verdict(status, 0.0, (Finding("failed", words=outcome.failure or ""),))
+    proposed, quality = region.mask(label, index), outcome.assessment.quality
+    findings: list[Finding] = list(outcome.assessment.findings)
+    if (label, index) in result.pruned:
+        findings = [*(each for each in findings if each.code != "island" and shown), Finding("pruned")]
+    if shown != proposed.any():
+        quality = 0.3 if shown else 0.8 - 0.5 * quality
+        findings = [each for each in findings if each.code == "pruned"] or [
+            Finding("smoothed_in" if shown else "smoothed_out")
+        ]
+    elif shown and (label, index) not in result.pruned:
+        quality *= dice(mask, proposed) ** 0.25
+    if finding := disagreement(final, label, index, longest_gap(region)) or _abrupt_end(final, label, index):
+        findings.append(finding)
+        quality = quality * DISAGREEMENT_KEEPS if shown else min(quality, 0.3 if finding.code == "gap" else 0.6)
+    if not shown and not findings:
+        return Verdict("empty", None, supports=outcome.supports)
+    status = "predicted" if shown else "empty"
+    return Verdict(status, quality, tuple(findings), outcome.edits, outcome.sent_back, outcome.supports)
+
+
+def _abrupt_end(final: SliceMasks, label: str, index: int) -> Finding | None:
+    if final[index][label].any():
+        return None
+    areas: Sequence[int] = [int(final[n][label].sum()) for n in (index - 1, index + 1) if n in final]
+    if not any(areas):
+        return None
+    largest = max(int(masks[label].sum()) for masks in final.values())
+    return Finding("abrupt_end", amount=max(areas) / largest) if max(areas) > ABRUPT_ABOVE * largest else None

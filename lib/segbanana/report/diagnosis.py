@@ -1,0 +1,102 @@
+"""Findings in words that tell a radiologist what to look at."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+
+from segbanana.agent.task import Finding
+from segbanana.report.schema import DOUBT_BELOW, Status
+
+
+@dataclass(frozen=True)
+class Verdict:
+    """One label on one slice, as it is reported."""
+
+    status: Status
+    quality: float | None
+    findings: tuple[Finding, ...] = ()
+    edits: int = 0
+    sent_back: Finding | None = None
+    supports: tuple[tuple[str | None, int], ...] = ()
+    """Each as a case and an index in that case's stack."""
+
+    @property
+    def codes(self) -> list[str]:
+        return [*(finding.code for finding in self.findings), *["sent_back"] * bool(self.sent_back)]
+
+
+_SENTENCES = {
+    "open_ring": "the ring is open on {side}",
+    "island": "a separate piece lies towards {side}",
+    "stray_island": "a piece towards {side} is on neither neighbouring slice",
+    "hole": "it has a hole, which the supports do not",
+    "missing_region": "it may reach further towards {side}",
+    "excess_region": "it may reach too far towards {side}",
+    "disagreement": "the methods agree on only {percent} of it",
+    "maybe_missed": "none is marked, but some of the methods see it here",
+    "gap": "it is missing here, but present on the slices to either side",
+    "abrupt_end": "none is marked, though the next slice has {percent} of its largest area",
+    "area_jump": "area is {percent} {direction} both neighbours",
+    "position_jump": "it lies further towards {side} than on both neighbours",
+    "swapped": "it lies where both neighbours have {words}",
+    "pruned": "a piece that was not joined to the rest was removed",
+    "smoothed_in": "it was carried over from the neighbouring slices",
+    "smoothed_out": "a faint mask was dropped, as the neighbouring slices have none",
+    "unfamiliar": "this scan does not look like the supports",
+    "clicked": "it was made from your clicks",
+    "failed": "it could not be segmented ({words})",
+}
+_REASONS = {
+    "gap": "it was missing",
+    "area_jump": "its area jumped",
+    "position_jump": "its position jumped",
+    "swapped": "it was swapped with another label",
+    "stray_island": "it had a stray piece",
+}
+
+
+def diagnose(verdicts: Mapping[str, Verdict], sides: tuple[str, str, str, str]) -> str:
+    """The most doubtful label first. `sides` names the top, bottom, left and right of the slice as shown."""
+    statuses = {verdict.status for verdict in verdicts.values()}
+    judged = sorted(
+        (v.quality, label) for label, v in verdicts.items() if v.quality is not None and v.status != "drawn"
+    )
+    parts = [text for _, label in judged if (text := _about(label, verdicts[label], sides))]
+    if judged and judged[0][0] < DOUBT_BELOW:
+        parts.append("Check this slice.")
+    if parts:
+        return " ".join(parts)
+    if judged:
+        return "Nothing to flag."
+    return "As you drew it." if "drawn" in statuses else "Not asked for." if "skipped" in statuses else "Nothing here."
+
+
+def _about(label: str, verdict: Verdict, sides: tuple[str, str, str, str]) -> str:
+    clauses = [_clause(finding, sides) for finding in verdict.findings]
+    if not clauses and verdict.quality is not None and verdict.quality < DOUBT_BELOW:
+        clauses.append("the outline is uncertain")
+    if verdict.status == "filled" and "failed" in verdict.codes:
+        clauses.append("it was filled in from its neighbours")
+    if verdict.sent_back:
+        clauses.append(f"it was redone from its neighbours, because {_REASONS[verdict.sent_back.code]}")
+    if verdict.edits:
+        clauses.append("edited " + {1: "once", 2: "twice"}.get(verdict.edits, f"{verdict.edits} times"))
+    if not clauses:
+        return ""
+    return f"{_capital(label)}: " + " ".join(f"{_capital(text) if n else text}." for n, text in enumerate(clauses))
+
+
+def _clause(finding: Finding, sides: tuple[str, str, str, str]) -> str:
+    if finding.code not in _SENTENCES or (finding.words and "{words}" not in _SENTENCES[finding.code]):
+        return finding.words.rstrip(". ") or finding.code.replace("_", " ")
+    named = dict(zip(("top", "bottom", "left", "right"), sides, strict=True))
+    amount = finding.amount or 0
+    return _SENTENCES[finding.code].format(
+        side=named.get(finding.side or "", "one side"),
+        percent=f"{abs(amount):.0%}",
+        direction="below" if amount < 0 else "above",
+        words=finding.words.rstrip(". "),
+    )
+
+
+def _capital(text: str) -> str:
+    return text[:1].upper() + text[1:]
