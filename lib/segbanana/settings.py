@@ -1,5 +1,7 @@
 """Every setting, typed and validated. The defaults, with what each is for, are in configs/default.toml."""
 
+import os
+import sys
 import tomllib
 from importlib import resources
 from pathlib import Path
@@ -10,6 +12,9 @@ from pydantic import BaseModel, ConfigDict, Field, ValidationError, model_valida
 from segbanana.errors import InputError
 
 _DEFAULTS = tomllib.loads(resources.files("segbanana.configs").joinpath("default.toml").read_text("utf-8"))
+PRESETS = ("paper",)
+# Not platformdirs: on Linux a user's XDG_CONFIG_DIRS would move it.
+SITE_FILE = Path("C:/ProgramData/segbanana/site.toml" if sys.platform == "win32" else "/etc/segbanana/site.toml")
 
 
 class _Section(BaseModel):
@@ -34,38 +39,88 @@ class AgentSettings(_Section):
     consistency: bool
 
 
+class Price(_Section):
+    input: float = Field(ge=0)
+    output: float = Field(ge=0)
+    image: float = Field(default=0.0, ge=0)
+
+
+class GeminiSettings(_Section):
+    painter: str = Field(pattern=r"^[\w.-]+$")
+    vision: str = Field(pattern=r"^[\w.-]+$")
+    painter_thinking: Literal["", "minimal", "low", "medium", "high"]
+    vision_thinking: Literal["", "minimal", "low", "medium", "high"]
+    outlines: bool
+    concurrency: int = Field(ge=1, le=64)
+    calls_per_minute: int = Field(ge=1)
+    timeout_s: float = Field(gt=0)
+    attempts: int = Field(ge=1, le=10)
+    backoff_s: float = Field(ge=0)
+    hybrid_share: float = Field(ge=0)
+    prices: dict[str, Price]
+
+
 class Settings(_Section):
     """`Settings(device="cpu", agent={"rounds": 1})`: whatever is left out keeps its default."""
 
     version: Literal[1]
-    engine: Literal["local"]
+    engine: Literal["local", "gemini", "hybrid"]
+    allow_hosted: bool
+    max_cost: float = Field(ge=0)
     device: Literal["auto", "cpu", "cuda", "mps"]
     cache_gb: float = Field(ge=0)
     models: ModelSettings
     agent: AgentSettings
+    gemini: GeminiSettings
 
     def __init__(self, /, **values: Any) -> None:
         try:
             super().__init__(**values)
         except ValidationError as error:
             raise InputError("\n".join(_explain(each) for each in error.errors()[:2])) from None
+        if self.engine != "local":
+            self.require_hosted()
 
     @model_validator(mode="before")
     @classmethod
     def _with_defaults(cls, values: dict[str, Any]) -> dict[str, Any]:
-        return _merged(_DEFAULTS, values)
+        return _merged(_DEFAULTS, values) | ({"allow_hosted": False} if site_ban() else {})
+
+    def require_hosted(self) -> None:
+        """Raises InputError where nothing may be sent to a hosted model."""
+        if ban := site_ban() or (None if self.allow_hosted else "the setting allow_hosted"):
+            raise InputError(f"Hosted engines are banned here by {ban}, so nothing was sent. Use --engine local.")
 
     def changed(self, **values: Any) -> Self:
         return type(self)(**_merged(self.model_dump(), values))
 
 
-def load_settings(config: Path | None = None, **overrides: Any) -> Settings:
-    """The defaults, changed by a TOML file, then by the overrides that are not None."""
+def site_ban() -> str | None:
+    """What bans hosted engines on this machine, whatever the settings say. A ban that is unclear still holds."""
+    if os.environ.get("SEGBANANA_ALLOW_HOSTED", "").strip().lower() not in ("", "1", "true", "yes"):
+        return "SEGBANANA_ALLOW_HOSTED"
     try:
-        settings = Settings(**_read(config)) if config else Settings()
+        SITE_FILE.lstat()
+        allowed = _read(SITE_FILE).get("allow_hosted") is True
+    except (FileNotFoundError, NotADirectoryError):
+        allowed = True
+    except (OSError, InputError):
+        allowed = False
+    return None if allowed else f"the site's {SITE_FILE.name}"
+
+
+def load_settings(config: Path | None = None, **overrides: Any) -> Settings:
+    """The defaults, changed by a TOML file or a preset, then by the overrides that are not None."""
+    if config and str(config) in PRESETS and not config.is_file():
+        config = Path(str(resources.files("segbanana.configs").joinpath(f"{config}.toml")))
+    given = {key: value for key, value in overrides.items() if value is not None}
+    # --engine local must work with a file that names a banned engine.
+    local = {"engine": "local"} if given.get("engine") == "local" else {}
+    try:
+        settings = Settings(**_read(config) | local) if config else Settings()
     except InputError as error:
         raise InputError(f"{config}: {error}") from None
-    return settings.changed(**{key: value for key, value in overrides.items() if value is not None})
+    return settings.changed(**given)
 
 
 def _read(config: Path) -> dict[str, Any]:
@@ -96,4 +151,4 @@ def _explain(error: Any) -> str:
     section = _DEFAULTS
     for part in error["loc"][:-1]:
         section = section.get(part, {})
-    return f"There is no setting {key}. The settings there are: {', '.join(section)}."
+    return f"There is no setting {key}. The settings there are: {', '.join(section or Price.model_fields)}."
