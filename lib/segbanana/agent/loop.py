@@ -18,7 +18,7 @@ Reply = TypeVar("Reply")
 def run_wave(tasks: Sequence[Task], tools: Tools, settings: AgentSettings, context: RunContext) -> list[State]:
     """The final state of each task. No slice's result depends on another's, nor on timing."""
     wave = _Wave([State(task) for task in tasks], tools, settings, context)
-    for _ in range(settings.rounds):
+    for _ in range(settings.rounds if settings.critic else 1):
         decisions = wave.decide()
         challengers = wave.generate(decisions) | wave.edit(decisions)
         wave.critique(decisions, challengers)
@@ -81,10 +81,10 @@ class _Wave:
     def critique(self, decisions: Mapping[int, Decision], challengers: Mapping[int, tuple[Candidate, ...]]) -> None:
         requests = {}
         for n in sorted(challengers):
-            state = self.states[n]
-            earlier = (state.task.earlier,) if state.task.earlier and not state.pool else ()
+            state, new = self.states[n], challengers[n] if self.settings.critic else challengers[n][:1]
+            earlier = (state.task.earlier,) if state.task.earlier and self.settings.critic and not state.pool else ()
             best = {label: kept.candidate for label, kept in state.best.items()}
-            requests[n] = CritiqueRequest(state.task, (*state.pool, *earlier, *challengers[n]), best, len(state.pool))
+            requests[n] = CritiqueRequest(state.task, (*state.pool, *earlier, *new), best, len(state.pool))
         for n, critique in self._served("CRITIQUE", decisions, self._ask(self.tools.critic.judge, requests)).items():
             self.states[n] = self.states[n].judged(decisions[n], requests[n].pool, critique)
 

@@ -1,0 +1,107 @@
+"""Both halves of consistency, around a generator whose mistakes are planned."""
+
+import numpy as np
+import pytest
+from imaging.test_frame import disc
+from scripted import Script
+
+from segbanana import RunContext, Settings
+from segbanana.agent.task import Candidate, Failure
+from segbanana.engines.local.critic import MeasuringCritic
+from segbanana.imaging.frame import Frame
+from segbanana.imaging.segmentation import Mask
+from segbanana.imaging.view import View
+from segbanana.pipeline.consistency import send_back
+from segbanana.pipeline.region import Region
+from segbanana.pipeline.regularise import regularise
+from segbanana.pipeline.sweep import sweep_all
+from segbanana.pipeline.verdicts import verdicts_of
+from segbanana.report.diagnosis import diagnose
+from segbanana.supports.priors import Prior
+
+
+def blob(down=40, right=40, radius=15):
+    return disc((112, 112), (down, right), radius).astype(np.float32)
+
+
+NOTHING, OTHER = blob(radius=0), blob(85, 85)
+SIDES = ("the front", "the back", "the patient's right", "the patient's left")
+
+
+class Planned:
+    """Right everywhere but on the planned slices, and right there too once it is given neighbours."""
+
+    def __init__(self, mistakes):
+        self.mistakes = mistakes
+
+    def generate(self, requests):
+        return [self._reply(request.task) for request in requests]
+
+    def _reply(self, task):
+        mistake = {} if task.neighbours else self.mistakes.get(task.index, {})
+        if isinstance(mistake, Failure):
+            return mistake
+        masks = {label: mask for label, mask in ({"a": blob(), "b": OTHER} | mistake).items() if label in task.labels}
+        return (Candidate("planned", masks, task.neighbours, {"only": masks}),)
+
+
+def swept(mistakes, gap=10, send=True):
+    view = View(np.zeros((7, 112, 112)), Frame.whole((112, 112), (1, 1)), gap, range(7))
+    region = Region(view, ("a", "b"), (), range(7), True, Settings().agent)
+    tools = Script({}).tools(generator=Planned(mistakes), critic=MeasuringCritic(()))
+    sweep_all(region, tools, RunContext())
+    if send:
+        send_back(region, tools, RunContext())
+    return region
+
+
+def verdict(region, index, priors=None):
+    result = regularise(region, priors or {})
+    masks = {k: Mask.crop(np.array([result.shares[n][k] > 0.5 for n in range(7)])) for k in region.labels}
+    return verdicts_of(region, result, masks)["a", index]
+
+
+@pytest.mark.parametrize(
+    ("code", "mistake"),
+    [
+        ("gap", {"a": NOTHING}),
+        ("area_jump", {"a": blob(radius=9)}),
+        ("position_jump", {"a": blob(20, 90)}),
+        ("swapped", {"a": OTHER, "b": blob()}),
+        ("stray_island", {"a": blob() + blob(90, 20, 5)}),
+    ],
+)
+def test_a_slice_that_disagrees_is_redone_from_its_neighbours(code, mistake):
+    region = swept({3: mistake})
+    assert np.array_equal(region.mask("a", 3), blob())
+    assert {n: each.sent_back.code for (k, n), each in region.outcomes.items() if k == "a" and each.sent_back} == {
+        3: code
+    }
+    assert region.outcomes["a", 3].supports == ((None, 2), (None, 4))
+    assert "redone from its neighbours" in diagnose({"a": verdict(region, 3)}, SIDES)
+
+
+def test_a_disagreement_that_stays_is_in_the_diagnosis_with_its_size():
+    region = swept({3: {"a": blob(radius=11)}}, send=False)
+    assert diagnose({"a": verdict(region, 3)}, SIDES).startswith("A: area is 46% below both neighbours.")
+    assert verdict(region, 3).quality < verdict(region, 5).quality
+
+
+def test_smoothing_goes_by_millimetres_and_not_by_slices():
+    def middle(gap):
+        return regularise(swept({3: {"a": NOTHING}}, gap, send=False), {}).shares[3]["a"][40, 40]
+
+    assert middle(gap=1) > 0.7
+    assert middle(gap=10) < 0.01
+
+
+@pytest.mark.parametrize(("parts", "kept"), [(1, False), (2, True), (None, True)])
+def test_a_second_part_is_pruned_only_where_every_support_has_one(parts, kept):
+    region = swept({n: {"a": blob() + blob(90, 20, 6)} for n in (2, 3, 4)})
+    assert (regularise(region, {"a": Prior(parts)}).shares[3]["a"][90, 20] > 0.5) == kept
+
+
+def test_a_failed_slice_is_filled_from_both_sides_or_else_failed_and_never_empty():
+    region = swept({0: Failure("Blocked."), 3: Failure("Blocked.")}, send=False)
+    assert [verdict(region, n).status for n in (0, 1, 3)] == ["failed", "predicted", "filled"]
+    assert "could not be segmented (Blocked)" in diagnose({"a": verdict(region, 3)}, SIDES)
