@@ -6,6 +6,7 @@ import typer
 
 from segbanana import __version__
 from segbanana.cli.demo import demo
+from segbanana.cli.evaluate import evaluate
 from segbanana.cli.failures import explained
 from segbanana.cli.segment import segment
 from segbanana.cli.serve import serve
@@ -19,6 +20,7 @@ app = typer.Typer(
 )
 app.command()(explained(demo))
 app.command()(explained(segment))
+app.command()(explained(evaluate))
 app.command()(explained(serve))
 
 

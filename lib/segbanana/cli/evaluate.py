@@ -1,0 +1,108 @@
+"""`segbanana evaluate`."""
+
+import math
+from pathlib import Path
+from typing import Annotated, Any, Literal
+
+from typer import Exit, Option
+
+from segbanana.cli.failures import PARTIAL
+from segbanana.cli.options import Config
+from segbanana.errors import InputError
+
+
+def evaluate(
+    supports: Annotated[Path, Option(metavar="DIR", help="A folder of labelled cases.")],
+    output: Annotated[Path, Option("--output", "-o", metavar="DIR", help="The folder for the HTML, CSV and JSON.")],
+    queries: Annotated[
+        Path | None, Option(metavar="DIR", help="Labelled cases to test on. Default: each support, left out in turn.")
+    ] = None,
+    patients: Annotated[
+        Path | None, Option(metavar="CSV", help="A table of case and patient. A patient never supports themselves.")
+    ] = None,
+    patient_pattern: Annotated[
+        str | None, Option(metavar="REGEX", help="Finds the patient in a case's name, such as ^[^_]+")
+    ] = None,
+    label: Annotated[
+        list[str] | None, Option(metavar="NAME", help="A label to evaluate. Repeats. Default: all of them.")
+    ] = None,
+    tolerance: Annotated[float, Option(metavar="MM", help="The tolerance of surface Dice.")] = 2.0,
+    plane: Annotated[
+        Literal["auto", "axial", "coronal", "sagittal"], Option(help="The plane to slice the scans in.")
+    ] = "auto",
+    channel: Annotated[int | None, Option(metavar="N", min=0, help="One channel of several, from 0.")] = None,
+    device: Annotated[Literal["auto", "cpu", "cuda", "mps"] | None, Option(help="Where the models run.")] = None,
+    config: Config = None,
+    overwrite: Annotated[bool, Option("--overwrite", help="Replace an earlier evaluation in that folder.")] = False,
+) -> None:
+    """Measure SegBanana and its critic on your own labelled cases."""
+    if patients and patient_pattern is not None:
+        raise InputError("--patients and --patient-pattern both say who the patients are. Give one of them.")
+    if not 0 <= tolerance < math.inf:
+        raise InputError(f"--tolerance {tolerance}: expected a distance in millimetres, such as 2.")
+
+    from segbanana.cli.display import progress_bar, say
+    from segbanana.evaluation.folds import plan_folds
+    from segbanana.evaluation.outputs import prepare_folder, write_evaluation
+    from segbanana.evaluation.patients import patients_by_pattern, read_patients
+    from segbanana.evaluation.running import Outcome, run_folds
+    from segbanana.evaluation.summary import summarise
+    from segbanana.settings import load_settings
+    from segbanana.supports.folder import read_supports
+
+    settings = load_settings(config, device=device)
+    if settings.device in ("cuda", "mps"):
+        from segbanana.models.device import pick_device
+
+        pick_device(settings.device)  # or else every case would fail, and score zero
+    folders = [folder for folder in (supports, queries) if folder]
+    sets = [read_supports(folder, channel=channel) for folder in folders]
+    ids = [case.id for each in sets for case in each.cases]
+    by_case = read_patients(patients, ids) if patients else None
+    if patient_pattern is not None:
+        by_case = patients_by_pattern(patient_pattern, ids)
+    plan = plan_folds(*sets, patients=by_case, labels=label or ())
+    prepare_folder(output, overwrite, folders, [path for path in (patients, config) if path])
+    for warning in plan.warnings:
+        say(f"Warning: {warning}", "yellow", stderr=True)
+
+    outcomes: list[Outcome] = []
+    try:
+        with progress_bar() as context:
+            for outcome in run_folds(plan, settings, plane=plane, tolerance_mm=tolerance, context=context):
+                outcomes.append(outcome)
+    finally:
+        if outcomes:  # Ctrl-C keeps the cases that are done
+            record = summarise(plan, outcomes, settings, tolerance)
+            paths = write_evaluation(output, record, outcomes)
+            _print_summary(record)
+            say("\nResults  " + "\n         ".join(map(str, paths)))
+    for case in record["cases"]:
+        if case["status"] != "complete":
+            cause = f"failed, and counts as zero. {case['error']}" if case["error"] else "has slices that failed."
+            say(f"{case['case']} {cause}", "red", stderr=True)
+    if not record["complete"]:
+        raise Exit(PARTIAL)
+
+
+def _print_summary(record: dict[str, Any]) -> None:
+    from rich.table import Table
+
+    from segbanana.cli.display import console, say
+
+    def shown(statistic: dict[str, Any], form: str = ".3f", *, interval: bool = False) -> str:
+        if statistic["value"] is None:
+            return "-"
+        ends = statistic["interval"] if interval else None
+        return format(statistic["value"], form) + (f" ({ends[0]:.2f} to {ends[1]:.2f})" if ends else "")
+
+    table = Table("Label", box=None, pad_edge=False)
+    for title in ("Cases", "Dice (95% interval)", "HD95, mm", "Surface Dice"):
+        table.add_column(title, justify="right")
+    for name, row in (*record["labels"].items(), ("All labels", record["overall"])):
+        dice = shown(row["dice"], interval=True)
+        table.add_row(name, str(row["dice"]["n"]), dice, shown(row["hd95_mm"], ".1f"), shown(row["surface_dice"]))
+    console().print(table)
+    critic = record["critic"]
+    say(f"\nThe critic: Spearman of slice quality against Dice  {shown(critic['slice_spearman'], '.2f')}")
+    say(f"            mean error of a label's quality         {shown(critic['volume_estimate_error'], '.2f')}")

@@ -1,0 +1,1 @@
+"""Measure SegBanana and its critic on labelled cases."""

@@ -1,0 +1,52 @@
+"""The three files that an evaluation is saved as."""
+
+import json
+import tempfile
+from collections.abc import Iterable, Sequence
+from contextlib import ExitStack
+from pathlib import Path
+
+from segbanana.atomic import atomic_path
+from segbanana.errors import InputError, SegBananaError
+from segbanana.evaluation.page import render_page
+from segbanana.evaluation.running import Outcome
+from segbanana.evaluation.summary import Record
+from segbanana.evaluation.table import to_csv
+
+NAMES = ("evaluation.html", "evaluation.csv", "evaluation.json")
+
+
+def prepare_folder(folder: Path, overwrite: bool, case_folders: Iterable[Path], inputs: Iterable[Path]) -> None:
+    """Make the folder. Raises InputError now, rather than after hours of work, if it cannot take the results."""
+    read = [part for each in case_folders for name in ("images*", "labels*", "masks") for part in each.glob(name)]
+    inputs = [path.resolve() for path in inputs]
+    try:
+        if any(folder.resolve().is_relative_to(part.resolve()) for part in read):
+            raise InputError(f"{folder} is among the scans or labels that are read. Choose another output folder.")
+        for path in (folder / name for name in NAMES):
+            if path.is_dir() or path.resolve() in inputs:
+                raise InputError(f"{path} is a folder or an input, and is never replaced. Choose another output.")
+            if path.exists() and not overwrite:
+                raise InputError(f"{path} exists. Choose another output folder, or replace it with --overwrite.")
+        folder.mkdir(parents=True, exist_ok=True)
+        tempfile.TemporaryFile(dir=folder).close()
+    except OSError as error:
+        raise InputError(f"{folder} cannot be written: {error.strerror}. Choose another output folder.") from error
+
+
+def write_evaluation(folder: Path, record: Record, outcomes: Sequence[Outcome]) -> list[Path]:
+    """No file is replaced until all three are written."""
+    contents = (
+        render_page(record, outcomes).encode(errors="replace"),
+        to_csv(record),
+        (json.dumps(record, indent=1, ensure_ascii=False, allow_nan=False) + "\n").encode(errors="backslashreplace"),
+    )
+    paths = [folder / name for name in NAMES]
+    try:
+        with ExitStack() as files:
+            for path, content in zip(paths, contents, strict=True):
+                files.enter_context(atomic_path(path)).write_bytes(content)
+    except OSError as error:
+        cause = error.strerror or error
+        raise SegBananaError(f"{folder} could not be written: {cause}. Check the folder and its free space.") from error
+    return paths

@@ -1,0 +1,75 @@
+"""Means, agreement and rank correlation. Intervals resample whole patients, whose cases are not independent."""
+
+from collections import defaultdict
+from collections.abc import Iterable, Sequence
+from typing import TypedDict
+
+import numpy as np
+from numpy.typing import NDArray
+from scipy import stats
+
+from segbanana.evaluation.audit import Estimate
+
+RESAMPLES = 2000
+
+
+class Statistic(TypedDict):
+    value: float | None
+    interval: list[float] | None
+    """95%, by the percentile bootstrap. None with fewer than two patients."""
+    n: int
+
+
+def mean(by_patient: Iterable[tuple[str, float | None]]) -> Statistic:
+    """Of (patient, value) pairs, leaving out None."""
+    groups: dict[str, list[float]] = defaultdict(list)
+    for patient, value in by_patient:
+        if value is not None:
+            groups[patient].append(value)
+    if not groups:
+        return Statistic(value=None, interval=None, n=0)
+    sums, counts = np.array([(sum(values), len(values)) for values in groups.values()]).T
+    draws = _draws(len(groups))
+    interval = _interval(sums[draws].sum(axis=1) / counts[draws].sum(axis=1))
+    return Statistic(value=float(sums.sum() / counts.sum()), interval=interval, n=int(counts.sum()))
+
+
+def limits_of_agreement(differences: Iterable[float | None]) -> list[float] | None:
+    """Bland and Altman's: the mean difference, less and plus 1.96 standard deviations."""
+    values = np.array([value for value in differences if value is not None])
+    if len(values) < 2:
+        return None
+    return [float(values.mean() + side * 1.96 * values.std(ddof=1)) for side in (-1, 1)]
+
+
+def spearman(estimates: Iterable[Estimate]) -> float | None:
+    """Of quality against Dice. None where either never varies."""
+    return _spearman(_pairs(estimates))
+
+
+def spearman_with_interval(patients: Sequence[Sequence[Estimate]]) -> Statistic:
+    groups = [_pairs(estimates) for estimates in patients if estimates]
+    if not groups or (value := _spearman(np.concatenate(groups))) is None:
+        return Statistic(value=None, interval=None, n=sum(map(len, groups)))
+    resampled = (_spearman(np.concatenate([groups[n] for n in draw])) for draw in _draws(len(groups)))
+    interval = _interval(np.array([each for each in resampled if each is not None]))
+    return Statistic(value=value, interval=interval, n=sum(map(len, groups)))
+
+
+def _pairs(estimates: Iterable[Estimate]) -> NDArray[np.float64]:
+    return np.array([(each.quality, each.dice) for each in estimates]).reshape(-1, 2)
+
+
+def _spearman(pairs: NDArray[np.float64]) -> float | None:
+    if len(pairs) < 2 or not np.ptp(pairs, axis=0).all():
+        return None
+    return float(np.corrcoef(stats.rankdata(pairs, axis=0).T)[0, 1])
+
+
+def _draws(patients: int) -> NDArray[np.int64]:
+    """Seeded, so that the same scores give the same intervals."""
+    return np.random.default_rng(0).integers(patients, size=(RESAMPLES if patients > 1 else 0, patients))
+
+
+def _interval(resampled: NDArray[np.float64]) -> list[float] | None:
+    return np.percentile(resampled, [2.5, 97.5]).tolist() if resampled.size else None
