@@ -9,18 +9,29 @@ from segbanana.cli.options import Config, Supports
 
 
 def serve(
-    studies: Annotated[Path, Option(metavar="DIR", help="The folder of scans to serve.")],
+    studies: Annotated[str, Option(metavar="DIR", help="The folder of scans to serve, or a DICOMweb URL.")],
     supports: Supports = None,
     host: Annotated[str, Option(metavar="ADDRESS", help="The address to listen on.")] = "127.0.0.1",
     port: Annotated[int, Option(metavar="NUMBER", min=1, max=65535, help="The port to listen on.")] = 8000,
     config: Config = None,
+    allow_engine: Annotated[
+        list[str] | None, Option(metavar="NAME", help="Let clients choose gemini or hybrid, which send images out.")
+    ] = None,
+    max_cost: Annotated[float | None, Option(metavar="USD", help="The most that one hosted job may spend.")] = None,
+    allow_origin: Annotated[
+        list[str] | None, Option(metavar="URL", help="Let web pages from this origin use the server.")
+    ] = None,
+    tls_cert: Annotated[Path | None, Option(metavar="FILE", help="Serve HTTPS with this PEM certificate.")] = None,
+    tls_key: Annotated[Path | None, Option(metavar="FILE", help="The certificate's key.")] = None,
 ) -> None:
     """Serve SegBanana to 3D Slicer and other MONAI Label clients."""
     from segbanana.cli.display import say
-    from segbanana.server.launch import check_start, is_loopback, run_server
+    from segbanana.server.launch import Launch
 
-    check_start(studies, supports, config, host, port)
-    if not is_loopback(host):
-        say(f"Warning: whoever can reach {host}:{port} can read and change the studies.", "yellow", stderr=True)
-    say(f"Starting MONAI Label at http://{host}:{port}. Ctrl-C stops it.", stderr=True)
-    run_server(studies, supports, config, host, port)
+    engines, origins = tuple(allow_engine or ()), tuple(allow_origin or ())
+    launch = Launch(studies, host, port, supports, config, engines, max_cost, origins, tls_cert, tls_key)
+    launch.check()
+    if warning := launch.warning():
+        say(f"Warning: {warning}", "yellow", stderr=True)
+    say(f"Starting MONAI Label at {launch.url}. Ctrl-C stops it.", stderr=True)
+    launch.serve()

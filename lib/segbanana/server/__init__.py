@@ -1,1 +1,1 @@
-"""SegBanana as a MONAI Label app. Only `launch` can be imported without the `server` extra."""
+"""SegBanana as a MONAI Label app. `launch` can be imported without the `server` extra."""

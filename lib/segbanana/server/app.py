@@ -1,46 +1,106 @@
-"""The MONAI Label app: registers the task and its route."""
+"""The MONAI Label app: registers the study, the tasks and the routes."""
 
+import logging
+import shutil
 from pathlib import Path
 from typing import Any
 
-from fastapi import HTTPException
+from monailabel.config import settings
 from monailabel.interfaces.app import MONAILabelApp
+from monailabel.interfaces.tasks.strategy import Strategy
+from monailabel.utils.sessions import Sessions
 
 from segbanana import __version__
 from segbanana.errors import InputError
-from segbanana.server.sources import study_image
-from segbanana.server.task import MODEL, SegmentTask
-from segbanana.settings import load_settings
+from segbanana.server.batch import Batch
+from segbanana.server.datastore import StudyDatastore
+from segbanana.server.holds import ANONYMOUS
+from segbanana.server.launch import is_url, web_origin
+from segbanana.server.policy import Policy
+from segbanana.server.replies import Refusal, SecretFilter
+from segbanana.server.service import Service
+from segbanana.server.study import Study
+from segbanana.server.task import CLICK_MODEL, DESCRIPTION, MODEL, ClickTask, SegmentTask
 
-_CONF_KEYS = {"supports", "config", "server_mode"}  # the last is MONAI Label's own
+STRATEGY = "most_doubtful"
+_CONF_KEYS = ("supports", "config", "engines", "max_cost", "origins")
 
 
 class SegBananaApp(MONAILabelApp):
     def __init__(self, app_dir: str, studies: str, conf: dict[str, str]) -> None:
-        if unknown := sorted(conf.keys() - _CONF_KEYS):
-            raise InputError(f"--conf {unknown[0]} is not known. Use --conf supports DIR or --conf config FILE.")
+        if unknown := sorted(conf.keys() - {*_CONF_KEYS, "server_mode"}):  # which is MONAI Label's own
+            raise InputError(f"--conf {unknown[0]} is not known. The keys are {', '.join(_CONF_KEYS)}.")
+        for handler in (*logging.getLogger().handlers, *logging.getLogger("uvicorn").handlers):
+            handler.addFilter(SecretFilter())
+        # It logs a line whenever it looks at the folder.
+        logging.getLogger("monailabel.datastore.local").setLevel(logging.ERROR)
         supports, config = (Path(conf[key]).resolve() if conf.get(key) else None for key in ("supports", "config"))
-        self.task = SegmentTask(supports, load_settings(config))
-        super().__init__(
-            app_dir, studies, conf, name="SegBanana", description=self.task.description, version=__version__
-        )
+        engines = conf.get("engines", "").replace(",", " ").split()
+        policy = Policy.of(config, engines, float(conf["max_cost"]) if conf.get("max_cost") else None)
+        self.service = Service(Study(_datastore(studies), supports), policy)
+        self.tasks = {MODEL: SegmentTask(self.service), CLICK_MODEL: ClickTask(self.service)}
+        self._origins = [web_origin(text) for text in conf.get("origins", "").replace(",", " ").split()]
+        self.batches: list[Batch] = []
+        super().__init__(app_dir, studies, conf, name="SegBanana", description=DESCRIPTION, version=__version__)
+
+    def init_datastore(self) -> StudyDatastore:
+        return self.service.study.datastore
 
     def init_infers(self) -> dict[str, SegmentTask]:
-        return {MODEL: self.task}
+        return self.tasks
+
+    def init_strategies(self) -> dict[str, Strategy]:
+        return {STRATEGY: _MostDoubtful(self.service)}
 
     def on_init_complete(self) -> None:
-        from segbanana.server.routes import attach_routes  # imports the web app, which batch processes do without
+        from segbanana.server.web.attach import attach  # imports the web app, which other processes do without
 
-        attach_routes()
+        shutil.rmtree(self.service.study.uploads, ignore_errors=True)  # left by a server that was killed
+        attach(self.service, self._origins)
         super().on_init_complete()
 
-    def infer(self, request: dict[str, Any], datastore: Any = None) -> Any:
-        """MONAI Label's own way in, where a client can set every key: take a study's id and the options, no more."""
-        if request.get("model") != MODEL:
-            raise HTTPException(404, f"There is no model {request.get('model')!r}. Use {MODEL!r}.")
-        image = study_image(datastore or self.datastore(), request.get("image"))
-        return super().infer({"model": MODEL, "image": str(image), "params": request}, datastore)
+    def task(self, model: object) -> SegmentTask:
+        if not isinstance(model, str) or model not in self.tasks:
+            raise Refusal(404, f"There is no model {model!r}. Use {' or '.join(self.tasks)}.")
+        return self.tasks[model]
+
+    def infer(self, request: dict[str, Any], datastore: Any = None) -> dict[str, Any]:
+        """The inherited one opens any path, and saves under any tag, that the request names."""
+        labelmap, report = self.task(request.get("model"))(request)
+        return {"label": labelmap, "file": labelmap, "params": report}
+
+    def batch_infer(self, request: dict[str, Any], datastore: Any = None) -> dict[str, Any]:
+        return Batch(self.service, request).run()
 
     def infer_wsi(self, request: dict[str, Any], datastore: Any = None) -> Any:
-        # The inherited one opens any path that the request names.
-        raise HTTPException(404, f"SegBanana has no whole-slide model. Use /infer/{MODEL}.")
+        raise Refusal(404, f"SegBanana has no whole-slide model. Use /infer/{MODEL}.")
+
+    def _load_sessions(self, load: bool = False) -> Sessions | None:
+        return _Sessions(settings.MONAI_LABEL_SESSION_PATH, settings.MONAI_LABEL_SESSION_EXPIRY) if load else None
+
+
+class _MostDoubtful(Strategy):
+    def __init__(self, service: Service) -> None:
+        super().__init__("The case that the critic doubts most, and that nobody else is working on")
+        self._service = service
+
+    def __call__(self, request: dict[str, Any], datastore: Any) -> dict[str, str] | None:
+        case = self._service.next_case(request.get("user", ANONYMOUS))
+        return {"id": case} if case else None
+
+
+class _Sessions(Sessions):
+    def add_session(self, data_file: str, expiry: int = 0, uncompress: bool = False, session_id: Any = None) -> Any:
+        if uncompress:  # an archive's members can name any path
+            raise InputError("This server unpacks no archives. Upload the scan as one file.")
+        return super().add_session(data_file, expiry)
+
+
+def _datastore(studies: str) -> StudyDatastore:
+    if not is_url(studies):
+        return StudyDatastore(Path(studies))
+    if settings.MONAI_LABEL_DATASTORE:
+        raise InputError("SegBanana serves a folder or a DICOMweb archive. Unset MONAI_LABEL_DATASTORE.")
+    from segbanana.server.dicomweb import ArchiveDatastore
+
+    return ArchiveDatastore(studies.rstrip("/"))

@@ -1,10 +1,9 @@
-"""One segmentation request, answered in the form that MONAI Label's stock clients expect."""
+"""Our models as MONAI Label's stock clients see them."""
 
-import dataclasses
 import tempfile
-import threading
 import uuid
 from collections.abc import Mapping
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -13,63 +12,79 @@ from monailabel.interfaces.tasks.infer_v2 import InferTask, InferType
 from segbanana.errors import InputError
 from segbanana.imaging.io import check_writable_format, write_segmentation
 from segbanana.pipeline.result import Result
-from segbanana.pipeline.session import Session
 from segbanana.report.serialise import with_warnings
-from segbanana.server.replies import explained
-from segbanana.settings import Settings
-from segbanana.supports.folder import read_supports
+from segbanana.server.holds import ANONYMOUS
+from segbanana.server.messages import Order, parse
+from segbanana.server.naming import consecutive
+from segbanana.server.service import Run, Service
+from segbanana.server.sources import Upload
 
-MODEL = "segbanana"
+MODEL, CLICK_MODEL = "segbanana", "segbanana_clicks"
+DESCRIPTION = "Segments from labelled cases, drawn slices or clicks, without training. Research use only."
 RESULT_ENDINGS = (".nii.gz", ".nii", ".nrrd", ".mha", ".png")
-
-# A run uses every core, and the models are shared. Kept here because /reload builds a new task.
-_ONE_AT_A_TIME = threading.Lock()
 
 
 class SegmentTask(InferTask):
-    def __init__(self, supports: Path | None, settings: Settings) -> None:
-        names = [label.name for label in read_supports(supports).labels] if supports else []
-        super().__init__(
-            type=InferType.SEGMENTATION,
-            labels={name: value for value, name in enumerate(names, start=1)},
-            dimension=3,
-            description="Segments from labelled cases or drawn slices, without training. Research use only.",
-            config={"target": ""},
-        )
-        self._supports, self._settings = supports, settings
+    """Auto Segmentation."""
+
+    session = ""
+
+    def __init__(self, service: Service) -> None:
+        engines = service.policy.engines
+        config = {"target": "", **({"engine": list(engines)} if len(engines) > 1 else {})}
+        super().__init__(InferType.SEGMENTATION, None, 3, DESCRIPTION, config)
+        self._service = service
+
+    def info(self) -> dict[str, Any]:
+        ordered = sorted(self._service.study.labels, key=lambda label: label.value)
+        return {**super().info(), "labels": {label.name: value for value, label in enumerate(ordered, 1)}}
 
     def is_valid(self) -> bool:
         return True
 
     def __call__(self, request: Mapping[str, Any]) -> tuple[str, dict[str, Any]]:
-        return self.run(Path(request["image"]), None, request["params"])
+        case = request.get("image")
+        return self.run(self._service.study.image(case), case, None, request, ANONYMOUS)
 
-    def run(self, image: Path, drawn: Path | None, params: Mapping[str, Any]) -> tuple[str, dict[str, Any]]:
-        """A disposable labelmap file, and the report with `label_names`. `params` is the client's, and untrusted."""
-        with explained(hide=[image.parent, drawn and drawn.parent, self._supports and self._supports.parent]):
-            target, ending = _options(params)
-            labelmap = Path(tempfile.gettempdir()) / f"segbanana-{uuid.uuid4().hex}{ending}"
-            with _ONE_AT_A_TIME:
-                session = Session(image, supports=self._supports, drawn=drawn, target=target, settings=self._settings)
-                check_writable_format(Path(f"result{ending}"), session.volume)
-                result = _consecutive(session.run())
-            report = with_warnings(result.report, write_segmentation(result.segmentation, labelmap, result.volume))
-            return str(labelmap), {**report, "label_names": report["labels"]}
+    def order(self, params: Mapping[str, Any]) -> Order:
+        """Only these keys are read: stock clients send many more, and some name paths."""
+        if not isinstance(params.get("target") or "", str):
+            raise InputError('target must be text, such as "liver and spleen".')
+        return parse(Order, {key: params[key] for key in ("target", "engine", "max_cost") if params.get(key)})
 
-
-def _options(params: Mapping[str, Any]) -> tuple[str | None, str]:
-    target, ending = params.get("target") or "", params.get("result_extension") or ".nii.gz"
-    if not isinstance(target, str):
-        raise InputError('target must be text, such as "liver and spleen".')
-    if ending not in RESULT_ENDINGS:
-        raise InputError(f"result_extension must be one of {', '.join(RESULT_ENDINGS)}.")
-    return target.strip() or None, ending
+    def run(
+        self, scan: Path | Upload, case: str | None, drawn: Upload | None, params: Mapping[str, Any], user: str
+    ) -> tuple[str, dict[str, Any]]:
+        """A disposable labelmap file, and the report with `label_names`."""
+        if (ending := params.get("result_extension") or ".nii.gz") not in RESULT_ENDINGS:
+            raise InputError(f"result_extension must be one of {', '.join(RESULT_ENDINGS)}.")
+        run = Run(self.order(params), scan, case, drawn, lambda x: check_writable_format(Path(f"result{ending}"), x))
+        job = self._service.start(run, user, lambda result: _written(result, ending), session=self.session)
+        labelmap, report = self._service.jobs.wait(job)
+        return labelmap, report
 
 
-def _consecutive(result: Result) -> Result:
-    """The stock Slicer plugin takes the nth name for value n, so the values become 1, 2, 3 in their order."""
-    ordered = sorted(result.segmentation.labels, key=lambda label: label.value)
-    labels = tuple(dataclasses.replace(label, value=value) for value, label in enumerate(ordered, start=1))
-    report = result.report.copy()
-    report["labels"] = {label.name: label.value for label in labels}
-    return Result(result.volume, dataclasses.replace(result.segmentation, labels=labels), report)
+class ClickTask(SegmentTask):
+    """SmartEdit. Each request brings every click so far, and refines the user's last."""
+
+    session = CLICK_MODEL
+
+    def info(self) -> dict[str, Any]:
+        description = "Starts or corrects the current segment from clicks, in 3D. Research use only."
+        return {"type": InferType.DEEPGROW, "labels": [], "dimension": 3, "description": description, "config": {}}
+
+    def order(self, params: Mapping[str, Any]) -> Order:
+        name, inside, outside = params.get("label"), params.get("foreground") or [], params.get("background") or []
+        if not (name and isinstance(inside, list) and isinstance(outside, list)):
+            raise InputError("Select a segment first. A request needs label, and foreground as a list of [i, j, k].")
+        clicks = [{"label": name, "ijk": ijk, "positive": True} for ijk in inside]
+        clicks += [{"label": name, "ijk": ijk, "positive": False} for ijk in outside]
+        return parse(Order, {"labels": [name], "clicks": clicks, "engine": "local"})
+
+
+def _written(result: Result, ending: str) -> tuple[str, dict[str, Any]]:
+    result = replace(result, segmentation=consecutive(result.segmentation))
+    labelmap = Path(tempfile.gettempdir()) / f"segbanana-{uuid.uuid4().hex}{ending}"
+    report = with_warnings(result.report, write_segmentation(result.segmentation, labelmap, result.volume))
+    names = {label.name: label.value for label in result.segmentation.labels}
+    return str(labelmap), {**report, "labels": names, "label_names": names}

@@ -1,7 +1,7 @@
 """What a MONAI Label datastore's index says about its final labels."""
 
 import unicodedata
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
@@ -25,18 +25,24 @@ def read_datastore(path: Path) -> Datastore:
     content = read_json_object(path)
     try:
         finals = {case: entry.get("labels", {}).get("final", {}) for case, entry in content.get("objects", {}).items()}
-        names = {unicodedata.normalize("NFC", case): _names(final.get("info", {})) for case, final in finals.items()}
+        names = {unicodedata.normalize("NFC", case): names_by_value(x.get("info", {})) for case, x in finals.items()}
         files = frozenset(case + final["ext"] for case, final in finals.items() if "ext" in final)
     except (AttributeError, KeyError, TypeError, ValueError) as error:
         raise InputError(f"{path}: it is not a MONAI Label index. Move it away, or restore it.") from error
     return Datastore(str(content.get("images_dir") or ""), names, files)
 
 
-def _names(info: Mapping[str, Any]) -> dict[int, str]:
-    """Names by value, from the `info` that a client saved with a label."""
-    if listed := info.get("label_info"):
-        return {int(entry.get("idx", place)): str(entry["name"]) for place, entry in enumerate(listed, 1)}
-    table = info.get("label_names") or info.get("params", {}).get("label_names") or {}
-    if isinstance(table, list):
-        return dict(enumerate((str(name) for name in table if name != "background"), 1))
-    return {int(value): str(name) for name, value in table.items() if int(value)}
+def names_by_value(info: Mapping[str, Any], values: Collection[int] = ()) -> dict[int, str]:
+    """From the `info` that a client saved with a label, whose voxels hold `values`. Empty where it is malformed."""
+    try:
+        if listed := info.get("label_info"):
+            # MONAI Label's Slicer plugin numbers the voxels in list order, while its `idx` also counts the segments
+            # that it left out. Only a value past the list's end shows that `idx` is meant.
+            by_idx = max(values, default=0) > len(listed)
+            return {int(x["idx"]) if by_idx else place: str(x["name"]) for place, x in enumerate(listed, 1)}
+        table = info.get("label_names") or info.get("params", {}).get("label_names") or {}
+        if isinstance(table, list):
+            return dict(enumerate((str(name) for name in table if name != "background"), 1))
+        return {int(value): str(name) for name, value in table.items() if int(value)}
+    except (AttributeError, KeyError, TypeError, ValueError):
+        return {}

@@ -1,0 +1,49 @@
+"""What the operator allows a request to choose."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Self
+
+from segbanana.server.replies import Refusal
+from segbanana.settings import Settings, load_settings
+
+LOCAL = "local"
+
+
+@dataclass(frozen=True)
+class Policy:
+    settings: Settings
+    engines: tuple[str, ...]
+    """The first is the default."""
+
+    @classmethod
+    def of(cls, config: Path | None, engines: Iterable[str] = (), max_cost: float | None = None) -> Self:
+        """Raises InputError for an engine that does not exist, or that the site bans."""
+        settings = load_settings(config, max_cost=max_cost)
+        allowed = tuple(dict.fromkeys((settings.engine, LOCAL, *engines)))
+        for engine in allowed:
+            if settings.changed(engine=engine).engine != LOCAL:
+                settings.require_hosted()
+        return cls(settings, allowed)
+
+    @property
+    def max_cost(self) -> float | None:
+        return None if self.engines == (LOCAL,) else self.settings.max_cost
+
+    def chosen(self, engine: str | None, max_cost: float | None) -> Settings:
+        engine = engine or self.engines[0]
+        if engine not in self.engines:
+            raise Refusal(
+                403,
+                f"This server does not allow the engine {engine!r}. "
+                f"Choose {' or '.join(self.engines)}, or ask its operator for --allow-engine.",
+            )
+        if max_cost and max_cost > (self.max_cost or 0):
+            raise Refusal(
+                403,
+                f"This server lets a job spend at most ${self.max_cost or 0:.2f}. "
+                "Ask for less, or ask its operator to raise --max-cost.",
+            )
+        budget = {} if max_cost is None or engine == LOCAL else {"max_cost": max_cost}
+        return self.settings.changed(engine=engine, **budget)

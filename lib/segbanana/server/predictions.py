@@ -1,0 +1,69 @@
+"""Predictions that batch inference stored, with their reports."""
+
+import json
+import tempfile
+from pathlib import Path
+
+from segbanana.imaging.io import segments, write_segmentation
+from segbanana.pipeline.result import Result
+from segbanana.report.schema import Report
+from segbanana.report.serialise import with_warnings
+from segbanana.server.datastore import ORIGINAL, OWN_FOLDER
+from segbanana.server.history import write_whole
+from segbanana.server.naming import consecutive
+from segbanana.server.study import Study
+
+VERSION = 1
+_QUALITY = "segbanana_quality"
+
+
+class Predictions:
+    def __init__(self, study: Study) -> None:
+        self._study, self._datastore = study, study.datastore
+
+    def file(self, case: str) -> Path:
+        return self._datastore.folder / OWN_FOLDER / "predictions" / f"{case}.seg.nrrd"
+
+    def store(self, case: str, result: Result, model: str) -> None:
+        report, renumbered = with_warnings(result.report, ()), consecutive(result.segmentation)
+        with self._datastore.writing, tempfile.TemporaryDirectory() as scratch:
+            self._record(case).unlink(missing_ok=True)  # so that no crash pairs a new mask with the old report
+            write_whole(self.file(case), segments.encode(result.segmentation))
+            record = {"version": VERSION, "scan": self._stamp(case), "report": report}
+            write_whole(self._record(case), json.dumps(record).encode())
+            # The stock plugin opens this copy with the case.
+            write_segmentation(renumbered, plain := Path(scratch, "prediction.nrrd"), result.volume)
+            names = {label.name: label.value for label in renumbered.labels}
+            self._datastore.save_label(case, str(plain), ORIGINAL, {"model": model, "params": {"label_names": names}})
+            self._datastore.update_image_info(case, {_QUALITY: worst_quality(report)})
+
+    def report(self, case: str) -> Report | None:
+        """None where there is no prediction, or the scan has changed since."""
+        try:
+            record = json.loads(self._record(case).read_bytes())
+        except (OSError, ValueError):
+            return None
+        is_current = record.get("version") == VERSION and record.get("scan") == self._stamp(case)
+        return record["report"] if is_current and self.file(case).exists() else None
+
+    def most_doubtful_first(self) -> list[str]:
+        """The unlabelled cases. Those without a prediction come last."""
+        known = self._datastore.json()["objects"]
+
+        def rank(case: str) -> tuple[float, str]:
+            quality = known[case]["image"]["info"].get(_QUALITY) if case in known else None
+            return quality if isinstance(quality, int | float) else float("inf"), case
+
+        return sorted(self._datastore.get_unlabeled_images(), key=rank)
+
+    def _record(self, case: str) -> Path:
+        return self.file(case).with_name(f"{case}.json")
+
+    def _stamp(self, case: str) -> list[int]:
+        status = self._study.image(case).stat()
+        return [status.st_size, int(status.st_mtime)]
+
+
+def worst_quality(report: Report) -> float:
+    """That of the weakest label. A run that failed in part, or found nothing, most needs a look."""
+    return min((x for x in report["quality"].values() if x is not None), default=0.0) if report["complete"] else 0.0

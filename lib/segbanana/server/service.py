@@ -1,0 +1,111 @@
+"""What every route shares: the study, the queue, and the sessions that are kept for refining."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Any
+
+from cachetools import TTLCache
+
+from segbanana.context import RunContext
+from segbanana.errors import InputError
+from segbanana.imaging.io import read_volume
+from segbanana.imaging.volume import Volume
+from segbanana.pipeline.request import read_drawn
+from segbanana.pipeline.result import Result
+from segbanana.pipeline.session import Session
+from segbanana.server.holds import Holds
+from segbanana.server.jobs import Job, Jobs
+from segbanana.server.messages import Order
+from segbanana.server.naming import conformed
+from segbanana.server.policy import Policy
+from segbanana.server.predictions import Predictions
+from segbanana.server.replies import Refusal, as_refusal, without_paths
+from segbanana.server.sources import Upload, Volumes
+from segbanana.server.study import Study
+
+MOST_SESSIONS = 4
+"""Each holds a scan and its features in memory."""
+SESSION_SECONDS = 3600
+
+
+@dataclass(frozen=True)
+class Run:
+    order: Order
+    scan: Path | Upload
+    case: str | None = None
+    drawn: Upload | None = None
+    check: Callable[[Volume], None] = lambda _: None
+    """May refuse the scan before any time is spent on it."""
+
+
+@dataclass(frozen=True)
+class _Kept:
+    scan: object
+    terms: object
+    session: Session
+
+
+class Service:
+    def __init__(self, study: Study, policy: Policy) -> None:
+        self.study, self.policy = study, policy
+        self.predictions, self.holds, self.volumes = Predictions(study), Holds(), Volumes()
+        self._sessions: TTLCache[tuple[str, str], _Kept] = TTLCache(MOST_SESSIONS, SESSION_SECONDS)  # the worker's own
+        self.jobs = Jobs(self.explain, self._expire)
+
+    def explain(self, error: Exception) -> Refusal:
+        return as_refusal(error, self.study.folders)
+
+    def start(
+        self, run: Run, owner: str, finish: Callable[[Result], Any], *, session: str = "", yields: bool = False
+    ) -> Job:
+        """Queue a run, whose job's result is what `finish` makes of it. A later run may refine a named session."""
+        self.policy.chosen(run.order.engine, run.order.max_cost)
+        return self.jobs.submit(
+            Job(owner, lambda context: finish(self._segment(run, owner, session, context)), session, yields)
+        )
+
+    def next_case(self, user: str) -> str | None:
+        self.study.datastore.sync()
+        cases = self.predictions.most_doubtful_first()
+        while case := self.holds.take(cases, user):
+            try:
+                read_volume(self.study.image(case))
+                return case
+            except InputError as error:  # one damaged scan must not stop everyone
+                self.explain(error)
+                self.holds.release(case, user)
+                cases.remove(case)
+        return None
+
+    def _segment(self, run: Run, owner: str, name: str, context: RunContext) -> Result:
+        order, path = run.order, run.scan.path if isinstance(run.scan, Upload) else run.scan
+        settings = self.policy.chosen(order.engine, order.max_cost)
+        status, kept = path.stat(), self._sessions.get((owner, name))
+        scan = path, status.st_size, status.st_mtime_ns
+        volume = kept.session.volume if kept and kept.scan == scan else read_volume(path)
+        run.check(volume)
+        context.report("Reading the supports", 0)
+        supports = self.study.supports(volume, run.case)
+        drawn = None
+        if run.drawn:
+            drawn = conformed(read_drawn(run.drawn.path, volume, supports.labels, order.labels or ()), supports.labels)
+        terms = order.scope, settings, [case.digest for case in supports.cases], supports.labels
+
+        if kept and (kept.scan, kept.terms) == (scan, terms):
+            self._sessions[owner, name] = kept  # starts its time afresh
+            result = kept.session.refine(drawn=drawn, **order.guidance, replace=True, context=context)
+        else:
+            session = Session(
+                volume, supports=supports, drawn=drawn, settings=settings, **order.scope, **order.guidance
+            )
+            if name:
+                self._sessions[owner, name] = _Kept(scan, terms, session)
+            result = session.run(context)
+        report = result.report.copy()
+        report["warnings"] = [without_paths(warning, self.study.folders) for warning in report["warnings"]]
+        return replace(result, report=report)
+
+    def _expire(self) -> None:
+        self._sessions.expire()
+        self.volumes.expire()

@@ -1,0 +1,102 @@
+"""Capabilities, uploads and jobs."""
+
+import uuid
+from collections import Counter
+from typing import Annotated, Any
+
+from fastapi import APIRouter, Form, Response, UploadFile
+
+from segbanana import __version__
+from segbanana.imaging.io import read_volume, segments
+from segbanana.pipeline.result import Result
+from segbanana.report.schema import DOUBT_BELOW
+from segbanana.report.serialise import to_json, with_warnings
+from segbanana.server.messages import JobRequest, parse
+from segbanana.server.policy import LOCAL
+from segbanana.server.replies import Refusal
+from segbanana.server.service import Run, Service
+from segbanana.server.web.login import AnyUser
+from segbanana.server.web.shared import Served, geometry, received, segmentation_reply
+
+router = APIRouter(tags=["SegBanana"])
+
+
+@router.get("/capabilities")
+def capabilities(service: Served, user: AnyUser) -> dict[str, Any]:
+    supports, policy, status = service.study.supports(), service.policy, service.study.datastore.status()
+    shown = Counter(name for case in supports.cases for name in case.coverage if case.segmentation.masks[name].count)
+    return {
+        "api": 1,
+        "version": __version__,
+        "user": user,
+        "engines": [{"name": engine, "hosted": engine != LOCAL} for engine in policy.engines],
+        "default_engine": policy.engines[0],
+        "max_cost": policy.max_cost,
+        "labels": [
+            {"name": label.name, "value": label.value, "colour": label.display_colour, "supports": shown[label.name]}
+            for label in supports.labels
+        ],
+        "labels_fixed": bool(service.study.fixed_labels()),
+        "cases": status["total"],
+        "labelled": status["completed"],
+        "doubt_below": DOUBT_BELOW,
+    }
+
+
+@router.post("/volumes", status_code=201)
+def upload_volume(service: Served, user: AnyUser, file: UploadFile) -> dict[str, Any]:
+    upload = received(service, file)
+    try:
+        volume = read_volume(upload.path)
+    except BaseException:
+        upload.discard()
+        raise
+    return {"volume": service.volumes.add(upload, user), "name": volume.name, "geometry": geometry(volume.grid)}
+
+
+@router.post("/jobs", status_code=202)
+def start_job(
+    service: Served, user: AnyUser, request: Annotated[str, Form()], drawn: UploadFile | None = None
+) -> dict[str, Any]:
+    order = parse(JobRequest, request)
+    scan = service.study.image(order.case) if order.volume is None else service.volumes.get(order.volume, user)
+    run = Run(order, scan, order.case, received(service, drawn) if drawn else None)
+    job = service.start(run, user, _encoded, session=order.session or uuid.uuid4().hex)
+    if order.case:
+        service.holds.hold(order.case, user)
+    return service.jobs.describe(job)
+
+
+@router.get("/jobs/{job}")
+def poll_job(service: Served, user: AnyUser, job: str) -> dict[str, Any]:
+    return service.jobs.describe(service.jobs.find(job, user))
+
+
+@router.post("/jobs/{job}/cancel")
+def cancel_job(service: Served, user: AnyUser, job: str) -> dict[str, Any]:
+    service.jobs.cancel(found := service.jobs.find(job, user))
+    return service.jobs.describe(found)
+
+
+@router.get("/jobs/{job}/segmentation")
+def job_segmentation(service: Served, user: AnyUser, job: str) -> Response:
+    return segmentation_reply(_result(service, job, user)[0])
+
+
+@router.get("/jobs/{job}/report")
+def job_report(service: Served, user: AnyUser, job: str) -> Response:
+    return Response(_result(service, job, user)[1], media_type="application/json")
+
+
+def _encoded(result: Result) -> tuple[bytes, bytes]:
+    """Finished jobs are kept for an hour, so they hold no scan."""
+    return segments.encode(result.segmentation), to_json(with_warnings(result.report, ()))
+
+
+def _result(service: Service, id: str, user: str) -> tuple[bytes, bytes]:
+    job = service.jobs.find(id, user)
+    if job.state != "done":
+        remedy = "Poll until it is done." if job.state in ("queued", "running") else job.error or "Run it again."
+        raise Refusal(409, f"The job has no result, as its state is {job.state}. {remedy}")
+    segmentation, report = job.result
+    return segmentation, report

@@ -1,0 +1,175 @@
+"""Routes that take the place of MONAI Label's own, with the same requests and replies.
+
+The originals work on the event loop, which freezes the whole server, trust what a client sends, and do not pass on
+who sent it.
+"""
+
+import json
+import re
+import threading
+from pathlib import Path
+from typing import Annotated, Any, Literal
+
+from fastapi import APIRouter, BackgroundTasks, Body, Form, UploadFile
+from monailabel.endpoints import datastore as datastore_routes
+from monailabel.endpoints.infer import send_response
+from monailabel.interfaces.utils.app import app_instance
+
+from segbanana.errors import InputError
+from segbanana.imaging.io import read_segmentation, read_volume, split_ending
+from segbanana.server.batch import Batch
+from segbanana.server.datastore import FINAL
+from segbanana.server.replies import Refusal
+from segbanana.server.sources import Upload, self_contained
+from segbanana.server.submitting import submit
+from segbanana.server.task import MODEL
+from segbanana.server.web.login import Admin, Annotator, AnyUser, stock_name
+from segbanana.server.web.shared import Served, received
+
+router = APIRouter()
+_Params = Annotated[str, Form()]
+_JsonParams = Annotated[dict[str, Any] | None, Body()]
+_starting_batch = threading.Lock()
+
+
+@router.post("/infer/{model}")
+def infer(
+    service: Served,
+    user: AnyUser,
+    background_tasks: BackgroundTasks,
+    model: str,
+    image: str = "",
+    session_id: str = "",
+    output: Literal["all", "json", "image"] = "all",
+    params: _Params = "{}",
+    file: UploadFile | None = None,
+    label: UploadFile | None = None,
+) -> Any:
+    task, options, case = app_instance().task(model), _parse(params), None
+    scan: Path | Upload
+    if session_id:
+        scan = _session_image(session_id)
+    elif file:
+        scan = received(service, file)
+    else:
+        scan, case = service.study.image(image), image
+    drawn = None
+    try:
+        drawn = received(service, label) if label else None
+        labelmap, report = task.run(scan, case, drawn, options, stock_name(user, options))
+    finally:
+        for upload in (scan, drawn):
+            if isinstance(upload, Upload):
+                upload.discard()
+    return send_response(service.study.datastore, {"file": labelmap, "params": report}, output, background_tasks)
+
+
+@router.put("/datastore/")
+@router.put("/datastore/image")
+def add_image(service: Served, user: Annotator, file: UploadFile, image: str = "", params: _Params = "{}") -> Any:
+    options = _parse(params)
+    with received(service, file) as path:
+        case = image or split_ending(path.name)[0]
+        service.study.replace_case(case, path, options | {"user": stock_name(user, options)})
+    return {"image": case}
+
+
+@router.put("/datastore/label")
+def save_label(
+    service: Served, user: Annotator, image: str, label: UploadFile, tag: str = FINAL, params: _Params = "{}"
+) -> Any:
+    options, reply = _parse(params), {"image": image, "label": image}
+    user = stock_name(user, options)
+    with received(service, label) as path:
+        if (tag or FINAL).casefold() == FINAL:
+            reply |= submit(service.study, image, path, user, info=options)
+            service.holds.release(image, user)
+        else:
+            read_segmentation(path, read_volume(service.study.image(image)))
+            service.study.datastore.save_label(image, str(path), tag, options)
+    return reply
+
+
+@router.get("/datastore/image")
+def get_image(user: AnyUser, image: str) -> Any:
+    return datastore_routes.download_image(image)
+
+
+@router.delete("/datastore/")
+@router.delete("/datastore/image")
+def remove_image(user: Admin, id: str) -> Any:
+    return datastore_routes.remove_image(id, user)
+
+
+@router.delete("/datastore/label")
+def remove_label(user: Admin, id: str, tag: str) -> Any:
+    return datastore_routes.remove_label(id, tag, user)
+
+
+@router.post("/activelearning/{strategy}")
+def next_sample(service: Served, user: AnyUser, strategy: str, params: _JsonParams = None) -> Any:
+    instance = app_instance()
+    if strategy not in (strategies := instance.info()["strategies"]):
+        raise Refusal(404, f"There is no strategy {strategy!r}. Use {' or '.join(strategies)}.")
+    sample = instance.next_sample({"strategy": strategy, "user": stock_name(user, params or {})})
+    return sample and service.study.datastore.get_image_info(sample["id"]) | sample
+
+
+@router.post("/batch/infer/{model}")
+def start_batch(
+    service: Served, user: Admin, model: str, images: str = "all", run_sync: bool = False, params: _JsonParams = None
+) -> Any:
+    if model != MODEL:
+        raise Refusal(404, f"There is no batch model {model!r}. Use {MODEL}.")
+    batches = app_instance().batches
+    with _starting_batch:
+        if batches and batches[-1].is_running:
+            raise Refusal(429, "A batch is running. Wait for it, or stop it with DELETE /batch/infer.")
+        batches.append(batch := Batch(service, {"images": images, **(params or {})}))
+    if run_sync:
+        return batch.run()
+    threading.Thread(target=batch.run, name="segbanana-batch", daemon=True).start()
+    return batch.status()
+
+
+@router.get("/batch/infer")
+def batch_status(user: AnyUser, all: bool = False, check_if_running: bool = False) -> Any:
+    batches = [batch for batch in app_instance().batches if batch.is_running or not check_if_running]
+    if not batches:
+        raise Refusal(404, f"No batch is running. Start one with POST /batch/infer/{MODEL}.")
+    return [batch.status() for batch in batches] if all and not check_if_running else batches[-1].status()
+
+
+@router.delete("/batch/infer")
+def stop_batch(user: Admin) -> Any:
+    for batch in app_instance().batches[-1:]:
+        if batch.is_running:
+            batch.stop()
+        return batch.status()
+    return {}
+
+
+@router.post("/reload")
+def reload(service: Served, user: Admin) -> Any:
+    """The original needs no login, and builds a second app beside the running jobs."""
+    service.study.supports()
+    return {}
+
+
+def _session_image(session_id: str) -> Path:
+    sessions = app_instance().sessions()
+    # MONAI Label joins the id to a path unchecked.
+    session = sessions is not None and re.fullmatch(r"[0-9a-f-]+", session_id) and sessions.get_session(session_id)
+    if not session:
+        raise Refusal(404, "That session has expired, or never was. Upload the image again.")
+    return self_contained(Path(session.image))
+
+
+def _parse(params: str) -> dict[str, Any]:
+    try:
+        options = json.loads(params or "{}", parse_constant=lambda _: None)
+    except ValueError:
+        options = None
+    if not isinstance(options, dict):
+        raise InputError('params must be a JSON object, such as {"target": "liver"}.')
+    return options
