@@ -1,0 +1,103 @@
+"""The critic's verdicts, as they are kept in the scene and shown in the table."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+UNKNOWN = ("skipped", "failed")
+"""Statuses under which the server claims nothing about a slice."""
+
+Entry = dict[str, Any]
+"""One slice: its `quality`, its `diagnosis`, and `labels`: segment id → status and quality."""
+
+
+@dataclass(frozen=True)
+class Row:
+    index: int
+    """Along the diagnosis's axis, on the server's grid."""
+    quality: float | None
+    diagnosis: str
+    grade: str
+    """`doubtful`, `good`, `locked`, `empty` or `skipped`."""
+    locked: tuple[str, ...]
+    """The names of the labels that are locked here."""
+    worstSegmentId: str | None
+
+
+@dataclass(frozen=True)
+class Diagnosis:
+    summary: str
+    warnings: tuple[str, ...]
+    calibrated: bool
+    axis: int
+    plane: str
+    slices: tuple[Row, ...]
+    """One for every slice, by index."""
+    volumesMl: Mapping[str, float]
+
+    @property
+    def rows(self) -> list[Row]:
+        """The slices with something to say, most doubtful first."""
+        order = ("doubtful", "good", "locked")
+        rows = [row for row in self.slices if row.grade in order]
+        return sorted(rows, key=lambda row: (order.index(row.grade), row.grade != "locked" and (row.quality or 0)))
+
+    @property
+    def doubts(self) -> list[Row]:
+        return [row for row in self.rows if row.grade == "doubtful"]
+
+
+def entries(report: Mapping[str, Any], segmentIds: Mapping[str, str], earlier: Sequence[Entry]) -> list[Entry]:
+    """The report's slices. For labels and slices that this run left alone, the earlier verdicts stay."""
+    merged = []
+    for each in sorted(report["slices"], key=lambda each: each["index"]):
+        labels = {
+            segmentIds[name]: {"status": verdict["status"], "quality": verdict["quality"]}
+            for name, verdict in each["labels"].items()
+        }
+        entry = {"quality": each["quality"], "diagnosis": each["diagnosis"], "labels": labels}
+        merged.append(_merged(earlier[each["index"]], entry) if earlier else entry)
+    return merged
+
+
+def _merged(old: Entry, new: Entry) -> Entry:
+    fresh = {key: verdict for key, verdict in new["labels"].items() if verdict["status"] != "skipped"}
+    labels = {**new["labels"], **old["labels"], **fresh}
+    if not fresh:
+        return {**old, "labels": labels}
+    kept = [each["quality"] for key, each in old["labels"].items() if key not in fresh and each["quality"] is not None]
+    if kept and (new["quality"] is None or min(kept) < new["quality"]):
+        said = old["diagnosis"].rpartition("From an earlier run: ")[2]
+        before = "" if new["quality"] is None else new["diagnosis"] + " "
+        return {"quality": min(kept), "diagnosis": f"{before}From an earlier run: {said}", "labels": labels}
+    return {**new, "labels": labels}
+
+
+def rowOf(index: int, entry: Entry, names: Mapping[str, str], locks: Mapping[str, set[int]], doubtBelow: float) -> Row:
+    """`names` and `locks` are by segment id. A label that is locked here, or deleted, is no longer in doubt."""
+    locked = [key for key, indices in locks.items() if index in indices]
+    free = {key: verdict for key, verdict in entry["labels"].items() if key in names and key not in locked}
+    judged = {
+        key: 0.0 if verdict["status"] == "failed" else verdict["quality"]
+        for key, verdict in free.items()
+        if verdict["status"] == "failed" or (verdict["quality"] is not None and verdict["status"] != "drawn")
+    }
+    worst = min(judged, key=judged.__getitem__, default=None)
+    quality, text = entry["quality"], entry["diagnosis"]
+    edited = [key for key in locked if entry["labels"].get(key, {}).get("status") != "drawn"]
+    if worst is not None:
+        if edited or quality is None or not entry["labels"].keys() <= names.keys():
+            quality = judged[worst]
+        failed = any(verdict["status"] == "failed" for verdict in free.values())
+        grade = "doubtful" if failed or quality < doubtBelow else "good"
+        text = f"Before your edit: {text}" if edited else text
+    elif locked:
+        quality, grade, text = None, "locked", "As you left it." if edited else text
+    elif any(verdict["status"] == "drawn" for verdict in free.values()):
+        quality, grade, text = None, "good", "Unlocked: Refine will redo it."
+    else:
+        skipped = all(verdict["status"] == "skipped" for verdict in free.values())
+        quality, grade = None, "skipped" if skipped else "empty"
+    return Row(index, quality, text, grade, tuple(names[key] for key in locked), worst or next(iter(locked), None))

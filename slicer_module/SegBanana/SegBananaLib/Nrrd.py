@@ -1,0 +1,63 @@
+"""Encode uploads. Slicer's own writers would hold the main thread, and renumber label values."""
+
+from __future__ import annotations
+
+import gzip
+from collections.abc import Iterable, Mapping, Sequence
+
+import numpy as np
+
+from .Grid import FLIP_RAS_LPS, Grid
+from .Labels import Label
+
+
+def encodeVolume(voxels: np.ndarray, grid: Grid) -> bytes:
+    """`voxels` is [i, j, k], or [i, j, k, colour]."""
+    return _encode(voxels, grid, {3: "RGB-color", 4: "RGBA-color"}.get(voxels.shape[-1], "list"), {})
+
+
+def encodeLabels(labels: Sequence[Label], grid: Grid) -> bytes:
+    """A .seg.nrrd, with a further layer wherever labels overlap."""
+    dtype = np.min_scalar_type(max(label.value for label in labels))
+    layers = [np.zeros(grid.shape, dtype, order="F")]
+    fields = {}
+    for index, label in enumerate(labels):
+        box, inside = label.mask.box, label.mask.inside
+        free = next((number for number, layer in enumerate(layers) if not layer[box][inside].any()), len(layers))
+        if free == len(layers):
+            layers.append(np.zeros(grid.shape, dtype, order="F"))
+        layers[free][box][inside] = label.value
+        segment = {
+            "ID": f"Segment_{label.value}",
+            "Name": " ".join(label.name.split()),  # a line break would end the field
+            "Color": " ".join(f"{part:.6g}" for part in label.colour),
+            "LabelValue": str(label.value),
+            "Layer": str(free),
+        }
+        fields.update({f"Segment{index}_{key}": text for key, text in segment.items()})
+    return _encode(np.stack(layers, axis=-1) if len(layers) > 1 else layers[0], grid, "list", fields)
+
+
+def _encode(voxels: np.ndarray, grid: Grid, fourthKind: str, fields: Mapping[str, str]) -> bytes:
+    extra = voxels.ndim - 3
+    stored = np.moveaxis(voxels, 3, 0) if extra else voxels
+    ijkToLps = FLIP_RAS_LPS @ grid.ijkToRas
+    lines = [
+        "NRRD0004",
+        "type: " + {"float32": "float", "float64": "double"}.get(stored.dtype.name, stored.dtype.name),
+        f"dimension: {stored.ndim}",
+        "space: left-posterior-superior",
+        "sizes: " + " ".join(map(str, stored.shape)),
+        "space directions: " + "none " * extra + " ".join(_vector(ijkToLps[:3, axis]) for axis in range(3)),
+        "kinds: " + f"{fourthKind} " * extra + "domain domain domain",
+        "endian: little",
+        "encoding: gzip",
+        "space origin: " + _vector(ijkToLps[:3, 3]),
+        *(f"{key}:={text}" for key, text in fields.items()),
+    ]
+    data = stored.astype(stored.dtype.newbyteorder("<"), copy=False).tobytes(order="F")
+    return "\n".join([*lines, "", ""]).encode() + gzip.compress(data, compresslevel=1, mtime=0)
+
+
+def _vector(numbers: Iterable[float]) -> str:
+    return "(" + ",".join(repr(float(number)) for number in numbers) + ")"

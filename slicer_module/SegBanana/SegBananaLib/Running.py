@@ -1,0 +1,155 @@
+"""A job, from the guidance in the scene to its result there."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from typing import Any
+
+from .Case import Case, Guidance, drawnAxis
+from .Connection import Connection
+from .Errors import SegBananaError
+from .Grid import PLANES, Box
+from .Labels import nameKey
+from .Marks import markedLabels, readMarks
+from .Nrrd import encodeLabels
+from .Segments import decodeLabels, findSegment
+from .Task import Steps, Task
+from .Volumes import Node, boxOf
+
+
+@dataclass(frozen=True)
+class Options:
+    labels: tuple[str, ...]
+    target: str
+    region: Node | None
+    plane: str
+    engine: str
+
+
+def run(task: Task, connection: Connection, case: Case, options: Options) -> Steps:
+    client, record, grid = connection.client, case.record, case.record.grid
+    names = _namesInvolved(connection, case, options)
+    segmentIds = [each for name in names if (each := findSegment(case.segmentation, name))]
+    sent = case.guidance(segmentIds, connection.studyValues)
+    region = boxOf(options.region, case.volume, grid) if options.region else None
+    request, axis = _request(case, options, names, sent, region)
+    asked = {"labels": list(options.labels), "target": options.target}
+    ignored = _marksOnLockedSlices(case, request, sent)
+
+    remote = connection.remote(record)
+    plane = "auto" if axis is None else grid.plane(axis)
+    request["plane"] = "auto" if remote.session and remote.plane == "auto" and case.revision else plane
+    anyDrawn = any(not label.mask.isEmpty for label in sent.drawn)
+    drawn = (yield lambda: encodeLabels(sent.drawn, grid)) if anyDrawn else None
+
+    def start(**scan: str) -> dict[str, Any]:
+        task.report("Starting")
+        session = {"session": remote.session} if remote.session else {}
+        job = client.startJob({**request, **scan, **session}, drawn)
+        remote.session, remote.plane = job["session"], request["plane"]
+        # Followed on the same thread, so that a job which starts just after Cancel is cancelled too.
+        client.follow(job, task.report, task.cancelled)
+        return job
+
+    study = connection.caseOf(record)
+    while True:
+        if study and study["sameOrder"]:
+            job = yield lambda: start(case=study["id"])
+        else:
+            job = yield from connection.withUpload(task, record, lambda volume: start(volume=volume))
+        task.report("Fetching the result")
+        route = f"/jobs/{job['job']}"
+        report = yield lambda route=route: client.call("GET", route + "/report")  # type: ignore[misc]
+        if request["plane"] == plane or report["slice_axis"] == axis:
+            break
+        request["plane"] = plane  # the session was new after all, and chose another plane than the locks are in
+    result = yield lambda: client.download(route + "/segmentation")
+
+    if not (case.volume.GetScene() and case.segmentation.GetScene()):
+        raise SegBananaError("The volume or its segmentation was removed, so the result was dropped.")
+    case = Case(case.volume, case.segmentation)
+    if not case.record.grid.equals(grid):
+        raise SegBananaError("The volume's geometry changed during the run, so the result was dropped. Run again.")
+    report["warnings"] += ignored
+    if region:
+        report["warnings"].append("Only the region was changed. The diagnosis judges its slices whole.")
+    doubtBelow = connection.capabilities["doubt_below"]
+    case.apply(decodeLabels(result, grid), report, sent, region, asked=asked, doubtBelow=doubtBelow)
+    return case.segmentation
+
+
+def lastAsked(case: Case) -> tuple[tuple[str, ...], str]:
+    """The labels and target that repeat the last run, with any label that has been clicked for since."""
+    if not (revision := case.revision):
+        raise SegBananaError("There is no result to refine yet. Run first.")
+    labels, target = revision["asked"]["labels"], revision["asked"]["target"]
+    names = [case.names[each] for each in revision["segments"] if each in case.names]
+    if names != [written["name"] for written in revision["segments"].values()]:
+        labels, target = names, ""  # segments were renamed or deleted
+    # Labels of earlier runs count too, once the user has corrected or clicked them.
+    edited = [
+        name
+        for each, name in case.names.items()
+        if case.written(each) and case.lockedSlices(each, case.mask(each), revision["axis"])
+    ]
+    covered = {nameKey(name) for name in names}
+    further = {nameKey(name): name for name in (*markedLabels(case.record), *edited) if nameKey(name) not in covered}
+    return (*labels, *further.values()), target
+
+
+def _namesInvolved(connection: Connection, case: Case, options: Options) -> list[str]:
+    """The labels whose guidance is sent. Only the server can tell what a target means, so it gets all likely ones."""
+    if not (options.labels or options.target):
+        raise SegBananaError("Tick a label or type a target. To start a new one, draw it on a slice or click in it.")
+    names = list(options.labels)
+    if options.target:
+        names += markedLabels(case.record)
+        names += [
+            name
+            for segmentId, name in case.names.items()
+            if case.written(segmentId)
+            or nameKey(name) in connection.studyValues
+            or (nameKey(name) and nameKey(name) in nameKey(options.target))
+        ]
+    return list({nameKey(name): name for name in names}.values())
+
+
+def _request(
+    case: Case, options: Options, names: list[str], sent: Guidance, region: Box | None
+) -> tuple[dict[str, Any], int | None]:
+    """The request without its scan and plane, and the slice axis where the server may not choose it."""
+    grid = case.record.grid
+    if options.plane not in ("auto", *PLANES):
+        raise SegBananaError(f"The plane is auto, axial, coronal or sagittal, not {options.plane!r}.")
+    axis = None if options.plane == "auto" else grid.axis(options.plane)
+    if case.revision:
+        if axis not in (None, case.revision["axis"]):
+            plane = grid.plane(case.revision["axis"])
+            raise SegBananaError(f"This segmentation was made in {plane} slices. Keep those, or choose a new one.")
+        axis = case.revision["axis"]
+    request: dict[str, Any] = {"engine": options.engine, "absent": sent.absent, "clicks": [], "boxes": []}
+    if options.labels:
+        request["labels"] = list(options.labels)
+    if options.target:
+        request["target"] = options.target
+    if region:
+        axis = drawnAxis(sent.masks.values(), grid) if axis is None else axis
+        request["slices"] = [region[axis].start, region[axis].stop - 1]
+    for name in names:
+        clicks, boxes = readMarks(case.record, name)
+        request["clicks"] += clicks
+        request["boxes"] += boxes
+    return request, axis
+
+
+def _marksOnLockedSlices(case: Case, request: dict[str, Any], sent: Guidance) -> list[str]:
+    if not case.revision:
+        return []
+    axis, warnings = case.revision["axis"], []
+    marks = [(click["label"], click["ijk"][axis]) for click in request["clicks"]]
+    marks += [(box["label"], (box["first"][axis] + box["last"][axis]) // 2) for box in request["boxes"]]
+    for label in sent.drawn:
+        locked = {*label.mask.slices(axis), *sent.absent.get(label.name, ())}
+        for index in sorted(locked & {index for name, index in marks if nameKey(name) == nameKey(label.name)}):
+            warnings.append(f"Slice {index} is locked, so its clicks for {label.name} do nothing until you unlock it.")
+    return warnings

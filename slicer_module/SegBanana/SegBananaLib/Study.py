@@ -1,0 +1,117 @@
+"""Taking a case from the study, and submitting its label."""
+
+from __future__ import annotations
+
+import contextlib
+import re
+from collections.abc import Sequence
+from typing import Any
+
+from . import Views
+from .Case import Case, Guidance
+from .Client import TRANSFER_S, caseRoute
+from .Connection import Connection, checksum
+from .Errors import Conflict, SegBananaError, ServerError
+from .Grid import Grid
+from .Labels import nameKey
+from .Nrrd import encodeLabels
+from .Record import Record
+from .Segments import checkEditable, decodeLabels, findSegment, newSegmentation, writeMask
+from .Task import Steps, Task
+from .Volumes import loadVolume
+
+
+def openCase(task: Task, connection: Connection, caseId: str | None) -> Steps:
+    """Load the scan with its submitted label, or else with its stored prediction and diagnosis."""
+    client = connection.client
+    described = yield lambda: connection.describe(caseId)
+    route, grid = caseRoute(described["case"]), Grid.fromJson(described["geometry"])
+    task.report(f"Fetching {described['case']}")
+    image = yield lambda: client.download(route + "/image")
+    stored = "/label" if described["version"] else "/prediction" if described["prediction"] else None
+    labels = decodeLabels((yield lambda: client.download(f"{route}{stored}")), grid) if stored else []
+    yield from connection.refresh()
+    submitted = {}
+    if described["version"]:
+        coverages = {each["version"]: each["coverage"] for each in described["versions"]}
+        # A label that was copied into the study states no coverage, and counts as complete.
+        submitted = coverages.get(described["version"]) or {
+            each.name: "all" for each in labels if not each.mask.isEmpty
+        }
+
+    volume = loadVolume(image, described["file"], described["case"], grid)
+    record = Record(volume)
+    record.grid = grid
+    connection.note(record, described, described["version"], submitted)
+    case = Case(volume, newSegmentation(volume))
+    if stored == "/prediction":
+        report = described["prediction"]["report"]
+        asked, doubtBelow = {"labels": list(report["labels"]), "target": ""}, connection.capabilities["doubt_below"]
+        case.apply(labels, report, Guidance(), None, asked=asked, doubtBelow=doubtBelow)
+    else:
+        for label in labels:
+            writeMask(case.segmentation, case.addSegment(label), label.mask, case.grid)
+    Views.show(volume)
+    return volume, case.segmentation
+
+
+def submit(task: Task, connection: Connection, case: Case, names: Sequence[str], caseId: str, force: bool) -> Steps:
+    client, record = connection.client, case.record
+    checkEditable(case.segmentation)
+    segmentIds = [each for each, name in case.names.items() if case.written(each) or nameKey(name) in case.submitted()]
+    segmentIds += [each for name in names if (each := findSegment(case.segmentation, name))]
+    labels = case.labels(dict.fromkeys(segmentIds), connection.studyValues)
+    if all(label.mask.isEmpty for label in labels.values()):
+        raise SegBananaError("There is nothing to submit. Run first, or tick the segments that you drew.")
+    known = {label.name: case.coverage(segmentId, label.mask) for segmentId, label in labels.items()}
+    content = yield lambda: encodeLabels(list(labels.values()), record.grid)
+
+    if study := connection.caseOf(record):
+        described = yield lambda: connection.describe(study["id"])
+    else:
+        wanted = {"case": caseId or _caseId(case)}
+        described = yield from connection.withUpload(
+            task,
+            record,
+            lambda volume: client.call("POST", "/cases", json={**wanted, "volume": volume}, seconds=TRANSFER_S),
+        )
+    theirs = Grid.fromJson(described["geometry"])
+    request = {"base_version": study["version"] if study else 0, "force": force}
+    request["coverage"] = _coverage(known, record.grid, theirs)
+    task.report("Submitting")
+    try:
+        reply = yield lambda: client.submit(described["case"], content, request)
+    except ServerError as error:
+        raise (Conflict(str(error)) if error.status == 409 else error) from None
+    if case.volume.GetScene():
+        connection.note(Record(case.volume), described, reply["version"], _coverage(known, record.grid, record.grid))
+    for name, (axis, indices) in known.items():
+        if 0 < len(indices) < record.grid.shape[axis]:
+            reply["warnings"].append(
+                f"{name} counts as labelled on {len(indices)} of {record.grid.shape[axis]} slices."
+            )
+    with contextlib.suppress(SegBananaError):  # the label is stored, whatever happens now
+        yield from connection.refresh()
+    return reply
+
+
+def _caseId(case: Case) -> str:
+    """The volume's name, which is often that of a whole protocol, and so gets a mark of this very scan."""
+    name = re.sub(r"[^\w-]+", "_", case.volume.GetName()).strip("_-")[:60]
+    return f"{name or 'case'}-{checksum(case.volume) % 2**32:08x}"
+
+
+def _coverage(known: dict[str, tuple[int, set[int]]], ours: Grid, theirs: Grid) -> dict[str, Any]:
+    """In the study's own order of axes."""
+    steps = ours.stepsTo(theirs)
+    if steps is None or not ours.isReorderOf(theirs):
+        raise SegBananaError("The study now holds another scan under this case's id. Open the case again.")
+    coverage: dict[str, Any] = {}
+    for name, (axis, indices) in known.items():
+        there = int(abs(steps[:3, axis]).argmax())
+        if len(indices) == ours.shape[axis]:
+            coverage[name] = "all"
+        elif indices:
+            slices = sorted(int(steps[there, axis] * index + steps[there, 3]) for index in indices)
+            coverage[name] = {"axis": there, "slices": slices}
+    return coverage
