@@ -1,0 +1,1 @@
+"""The tools that a hosted Gemini model serves: painter, outliner, critic and controller."""

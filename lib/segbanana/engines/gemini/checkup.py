@@ -1,0 +1,104 @@
+"""One request of each type on a drawn picture, so that a key holder can try the service without a scan."""
+
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import replace
+from functools import partial
+from typing import TypeVar
+
+import numpy as np
+
+from segbanana.agent.state import Kept, State
+from segbanana.agent.task import MASK_SIZE, Assessment, Candidate, Correction, Example, Failure, Finding, Masks, Task
+from segbanana.agent.tools import CritiqueRequest, EditRequest, GenerateRequest
+from segbanana.context import RunContext
+from segbanana.engines.gemini.answers import Instruction
+from segbanana.engines.gemini.critic import ComparingCritic
+from segbanana.engines.gemini.engine import GeminiEngine
+from segbanana.engines.gemini.faults import Unusable
+from segbanana.engines.gemini.painter import Painter
+from segbanana.engines.gemini.pictures import PICTURE_SIZE
+from segbanana.engines.gemini.prompts import prompt
+from segbanana.engines.gemini.survey import survey
+from segbanana.engines.local.critic import MeasuringCritic
+from segbanana.errors import ModelError
+from segbanana.imaging.frame import Frame
+from segbanana.imaging.segmentation import dice
+from segbanana.imaging.view import View
+from segbanana.imaging.windowing import FULL_RANGE
+
+LABEL = "white disc"
+Reply = TypeVar("Reply")
+
+
+def check_requests(engine: GeminiEngine) -> Iterator[tuple[str, bool, str]]:
+    """For each type of request: its name, whether the reply could be used, and what came back."""
+    checks = _Checks(engine)
+    steps: tuple[Callable[[], str], ...] = (
+        checks.survey, checks.control, checks.instruct, checks.outline, checks.critique, checks.paint, checks.edit,
+    )  # fmt: skip
+    for step in steps:
+        try:
+            yield step.__name__, True, step()
+        except (Unusable, ModelError) as error:
+            yield step.__name__, False, str(error)
+
+
+class _Checks:
+    def __init__(self, engine: GeminiEngine) -> None:
+        self._engine, self._context = engine, RunContext()
+        rows, columns = np.indices((MASK_SIZE, MASK_SIZE))
+        discs = np.stack([np.hypot(rows - down, columns - right) < 24 for down, right in ((48, 64), (62, 46))])
+        frame = Frame.whole((MASK_SIZE, MASK_SIZE), (1, 1))
+        view = View(np.where(discs, 230, 40), frame, 1, range(2), FULL_RANGE)
+        self._task, self._disc = Task(view, 0, (LABEL,)), discs[0]
+        self._support = Example("drawn", view, 1, {LABEL: discs[1].astype(np.float32)})
+        self._half = Candidate("half", {LABEL: (discs[0] & (columns < 64)).astype(np.float32)})
+        self._painter = Painter(engine.service, "", (), False, engine.tally, self._context)
+
+    def survey(self) -> str:
+        seen = survey(self._engine.service, "", self._task.view, [LABEL], range(2), self._context)[LABEL]
+        if seen.failed:
+            raise Unusable(seen.failed[0])
+        return f"found the disc on {len(seen.boxes)} of 2 pictures"
+
+    def control(self) -> str:
+        kept = Kept(0, Assessment(0.66, (Finding("missing_region", words="the right half is missing"),)))
+        state = State(self._task, (self._half,), {LABEL: kept})
+        return f"chose {_only(self._engine.tools((), self._context).controller.decide([state])).action}"
+
+    def instruct(self) -> str:
+        asked = prompt(
+            "instruct_generate", [self._task.view.picture(0, PICTURE_SIZE)], scene="", labels=[LABEL], error=""
+        )
+        ask = partial(self._engine.service.ask, schema=Instruction)
+        return f"wrote {len(_only(self._engine.service.each(ask, [asked], self._context)).instruction.split())} words"
+
+    def outline(self) -> str:
+        made = replace(self._painter, outlines=True).generate([GenerateRequest(self._task, ())])
+        return self._scored(_only(made)[0].masks)
+
+    def critique(self) -> str:
+        pool = (self._half, Candidate("whole", {LABEL: self._disc.astype(np.float32)}))
+        requests = [CritiqueRequest(self._task, pool, {LABEL: 0}, 1)]
+        critic = ComparingCritic(self._engine.service, "", (), self._engine.tally, self._context)
+        winners = _only(critic.winners(requests, MeasuringCritic(()).judge(requests), [{LABEL: [0, 1]}]))
+        return f"preferred the {pool[winners[LABEL][0]].source} disc"
+
+    def paint(self) -> str:
+        return self._scored(_only(self._painter.generate([GenerateRequest(self._task, ((self._support,),))]))[0].masks)
+
+    def edit(self) -> str:
+        correction = Correction(LABEL, "add", words="Add the right half of the disc.")
+        return self._scored(_only(self._painter.edit([EditRequest(self._task, self._half.masks, correction)])).masks)
+
+    def _scored(self, masks: Masks) -> str:
+        score = dice(masks[LABEL] > 0.5, self._disc)
+        if score < 0.7:
+            raise Unusable(f"the mask missed the disc (Dice {score:.2f})")
+        return f"Dice {score:.2f} on the disc"
+
+
+def _only(replies: Sequence[Reply | Failure]) -> Reply:
+    if isinstance(reply := replies[0], Failure):
+        raise Unusable(reply.reason)
+    return reply

@@ -1,0 +1,111 @@
+"""Find where a returned picture lies on the query: it may be stretched, extended, cropped, shifted or zoomed."""
+
+from dataclasses import dataclass
+from itertools import product
+
+import numpy as np
+from numpy.typing import NDArray
+from PIL import Image
+from scipy import ndimage, optimize
+
+from segbanana.engines.gemini.faults import Unusable
+from segbanana.engines.gemini.pictures import resized
+
+MOST_SHIFT, MOST_ZOOM = 0.05, 0.08
+"""As shares of the side. A picture that is further off is not the query's."""
+SAME_ANATOMY_ABOVE = 0.85
+CLEARLY_BETTER = 1.5
+"""A flat mask is moved only where that makes the scan's edges under its outline this many times stronger."""
+_SIZE = 224
+
+
+@dataclass(frozen=True)
+class Placement:
+    """The query's point p is at p * zoom + shift in the reply, both from the centre and in shares of the side."""
+
+    shift: tuple[float, float] = (0.0, 0.0)
+    zoom: float = 1.0
+
+    def onto_query(self, plane: NDArray) -> NDArray[np.float32]:
+        size = len(plane)
+        down, right = (size * ((1 - self.zoom) / 2 + shift) for shift in self.shift)
+        image = Image.fromarray(plane.astype(np.float32))
+        mapping = (self.zoom, 0, right, 0, self.zoom, down)
+        return np.array(image.transform(image.size, Image.Transform.AFFINE, mapping, Image.Resampling.BILINEAR))
+
+
+def squares(image: Image.Image, size: int) -> list[NDArray[np.float32]]:
+    """The ways in which a reply can stand for a square query: stretched and, if oblong, extended or cropped."""
+    views = [image]
+    if max(image.size) > 1.04 * min(image.size):
+        for side in (min(image.size), max(image.size)):
+            left, top = ((length - side) // 2 for length in image.size)
+            views.append(image.crop((left, top, left + side, top + side)))
+    return [np.array(view.resize((size, size), Image.Resampling.BILINEAR), dtype=np.float32) for view in views]
+
+
+def by_anatomy(reply: NDArray, query: NDArray, unpainted: NDArray[np.bool_]) -> tuple[Placement, float]:
+    """For a grey `reply` that shows the scan: its placement, and how well the two then correlate."""
+
+    def likeness(pose: NDArray, moving: NDArray, fixed: NDArray, seen: NDArray) -> float:
+        placement = Placement((pose[0], pose[1]), 1 + pose[2])
+        valid = placement.onto_query(seen) > 0.95
+        ours, theirs = placement.onto_query(moving)[valid], fixed[valid]
+        if valid.mean() < 0.1 or min(ours.std(), theirs.std()) < 0.5:
+            return 0.0
+        return float(np.corrcoef(ours, theirs)[0, 1])
+
+    pose, bounds = np.zeros(3), [(-MOST_SHIFT, MOST_SHIFT)] * 2 + [(-MOST_ZOOM, MOST_ZOOM)]
+    for size, step in ((32, 0.02), (112, 0.005)):
+        planes = tuple(resized(plane, size) for plane in (reply, query, unpainted))
+        pose = optimize.minimize(
+            lambda pose, *planes: -likeness(pose, *planes),
+            pose,
+            planes,
+            "Nelder-Mead",
+            bounds=bounds,
+            options={"initial_simplex": pose + step * np.eye(4, 3), "xatol": 5e-4, "fatol": 1e-3},
+        ).x
+    # Any two slices of one body correlate. Their detail does not.
+    smooth = (ndimage.gaussian_filter(plane, 4) for plane in planes[:2])
+    moving, fixed = (plane - blurred for plane, blurred in zip(planes, smooth, strict=False))
+    detail = likeness(pose, moving, fixed, ndimage.minimum_filter(planes[2], 9))
+    return Placement((pose[0], pose[1]), 1 + pose[2]), min(likeness(pose, *planes), (1 + detail) / 2)
+
+
+def by_edges(readings: list[list[NDArray]], query: NDArray) -> tuple[int, Placement]:
+    """For flat masks, which show no anatomy: which reading of the reply follows the scan's edges, and where."""
+    gradient = np.stack(np.gradient(ndimage.gaussian_filter(resized(query, _SIZE), 1.0)))
+    fits = [_fit(masks, gradient) for masks in readings]
+    ranked = sorted(range(len(fits)), key=lambda n: -fits[n][1])
+    if len(fits) > 1 and fits[ranked[0]][1] <= 1.2 * fits[ranked[1]][1]:
+        raise Unusable("the image had another aspect ratio, and nothing showed how it lies on the scan")
+    return ranked[0], fits[ranked[0]][0]
+
+
+def _fit(masks: list[NDArray], gradient: NDArray) -> tuple[Placement, float]:
+    slopes = [np.stack(np.gradient(ndimage.gaussian_filter(resized(mask, _SIZE), 1.0))) for mask in masks]
+    edges = [np.hypot(*slope) > 0.3 for slope in slopes]
+    points = np.concatenate([np.argwhere(edge) for edge in edges])
+    normals = np.concatenate([slope[:, edge].T for slope, edge in zip(slopes, edges, strict=True)])
+    if not len(points):
+        return Placement(), 0.0
+    every = max(len(points) // 300, 1)
+    points, normals = (points[::every] + 0.5) / _SIZE - 0.5, normals[::every]
+
+    def strengths(poses: NDArray) -> NDArray:
+        on_query = (points - poses[:, None, :2]) / (1 + poses[:, None, 2:])
+        rows, columns = np.clip((on_query + 0.5) * _SIZE, 0, _SIZE - 1).astype(int).transpose(2, 0, 1)
+        across = gradient[0, rows, columns] * normals[:, 0] + gradient[1, rows, columns] * normals[:, 1]
+        # The root asks for an edge along the whole outline, rather than a strong one along part of it.
+        return np.sqrt(np.abs(across)).mean(axis=1) ** 2
+
+    coarse = np.array(list(product(*[np.linspace(-0.035, 0.035, 11)] * 2, np.linspace(-0.06, 0.06, 7))))
+    around = strengths(coarse)
+    fine = coarse[around.argmax()] + np.array(list(product(range(-2, 3), repeat=3))) * (0.002, 0.002, 0.005)
+    found, unmoved = strengths(fine), float(strengths(np.zeros((1, 3)))[0])
+    # A short outline finds some edge by chance.
+    if len(points) * every < 400 or found.max() <= CLEARLY_BETTER * max(unmoved, 1.5 * np.median(around)):
+        return Placement(), unmoved
+    down, right, zoom = fine[found.argmax()]
+    return Placement((down, right), 1 + zoom), float(found.max())
