@@ -1,6 +1,6 @@
 """A picture of where a case went most wrong."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from segbanana.evaluation.overlap import Overlap, mask_of
 from segbanana.imaging.labels import Label
@@ -17,6 +17,8 @@ REFERENCE, PREDICTED = Label("Reference", 1, (98, 174, 232)), Label("SegBanana",
 class Closeup:
     label: str
     picture: Picture
+    """With the reference's outline."""
+    predicted_outline: str
     diagnosis: str | None
     """What the critic said of that slice."""
 
@@ -27,6 +29,11 @@ def closeup(prediction: Segmentation, report: Report | None, case: SupportCase, 
     overlap = Overlap.of(predicted, reference, case.coverage[name], axis)
     index = int((overlap.wrong if overlap.wrong.any() else overlap.reference + overlap.known).argmax())
     both = Segmentation(grid, (REFERENCE, PREDICTED), {REFERENCE.name: reference, PREDICTED.name: predicted})
-    painter = Painter(case.volume, both, plane_across(grid, overlap.axis), display_window(case.volume, both))
+    plane, window = plane_across(grid, overlap.axis), display_window(case.volume, both)
+    # One at a time, or the smaller would hide the other's outline. Both masks stay, so that the zoom is the same.
+    below, above = (
+        Painter(case.volume, replace(both, labels=(label,)), plane, window).paint(index, 440, zoom=True)
+        for label in both.labels
+    )
     diagnosis = report["slices"][index]["diagnosis"] if report and overlap.axis == axis else None
-    return Closeup(name, painter.paint(index, 440, zoom=True), diagnosis)
+    return Closeup(name, below, above.outlines, diagnosis)
