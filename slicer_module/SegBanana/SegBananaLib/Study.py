@@ -31,7 +31,7 @@ def openCase(task: Task, connection: Connection, caseId: str | None) -> Steps:
     stored = "/label" if described["version"] else "/prediction" if described["prediction"] else None
     labels = decodeLabels((yield lambda: client.download(f"{route}{stored}")), grid) if stored else []
     yield from connection.refresh()
-    submitted = {}
+    submitted: dict[str, Any] = {}
     if described["version"]:
         coverages = {each["version"]: each["coverage"] for each in described["versions"]}
         # A label that was copied into the study states no coverage, and counts as complete.

@@ -83,7 +83,7 @@ def loadVolume(content: bytes, fileName: str, name: str, grid: Grid) -> Node:
         path = Path(folder, "scan" + ending)
         path.write_bytes(content)
         logic = slicer.modules.volumes.logic()
-        volume = logic.AddArchetypeVolume(str(path), scene.GenerateUniqueName(name), SINGLE_FILE | AUTO_WINDOW)
+        volume = logic.AddArchetypeVolume(str(path), name, SINGLE_FILE | AUTO_WINDOW)
     if volume is None:
         raise SegBananaError(f"Slicer cannot read {fileName}. Convert it to NRRD in the study's folder.")
     scene.RemoveNode(volume.GetStorageNode())  # its file is gone, so saving the scene must write a new one
