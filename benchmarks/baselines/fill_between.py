@@ -1,6 +1,6 @@
 """3D Slicer's Fill between slices: ITK's morphological contour interpolation. It never looks at the scan."""
 
-import itk
+import itk  # type: ignore[import-untyped, import-not-found, unused-ignore]
 import numpy as np
 from numpy.typing import NDArray
 

@@ -22,7 +22,7 @@ ENCODED_FRAMES_KEPT = 16
 
 
 @functools.cache
-def load(device: str = "cpu") -> Sam2VideoModel:
+def load(device: str, /) -> Sam2VideoModel:
     """Call it before `segment` to keep loading out of a timing."""
     weights = find_weights(MODEL)
     with loading(weights, "a SAM 2.1 model"):

@@ -21,10 +21,11 @@ def test_slices_are_drawn_at_20_50_and_80_percent_of_a_label(baseline, order):
     assert np.array_equal(order.inverse.apply(drawn.masks["bright"].full()), expected)
 
 
-def test_the_unet_answers_alike_in_any_axis_order(baseline):
+def test_the_unet_answers_alike_in_any_axis_order(baseline, monkeypatch):
     pytest.importorskip("monai")
+    monkeypatch.setattr(baseline("unet"), "BATCH", 2)
     cases, (volume, truth) = supports(1), patient(2)
-    plain = baseline("unet").segment(cases, volume, steps=8).flatten()
-    turned = baseline("unet").segment(cases, stored_as(ORDERS[29], volume, truth)[0], steps=8).flatten()
+    plain = baseline("unet").segment(cases, volume, steps=40).flatten()
+    turned = baseline("unet").segment(cases, stored_as(ORDERS[29], volume, truth)[0], steps=40).flatten()
     assert plain.any()
     assert np.array_equal(ORDERS[29].apply(plain), turned)
