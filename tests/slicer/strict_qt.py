@@ -11,7 +11,7 @@ from PySide6 import QtCore, QtGui, QtWidgets
 WIDGETS = """QComboBox QLabel QLineEdit QListWidget QMessageBox QProgressBar QPushButton QTableWidget
     QToolButton QWidget"""
 PLAIN = """QAbstractItemView QBrush QColor QFileDialog QFormLayout QHBoxLayout QIcon
-    QKeySequence QPixmap QSizePolicy QTableWidgetItem QVBoxLayout Qt"""
+    QFontMetrics QKeySequence QPixmap QSizePolicy QTableWidgetItem QVBoxLayout Qt"""
 
 
 def strict(base):

@@ -93,7 +93,8 @@ def test_run_read_the_diagnosis_fix_a_slice_submit_and_the_next_case_is_better(a
     # Read the diagnosis: the top row is the most doubtful, and selecting it shows that very slice.
     table, red = panel.review.table, app.views["Red"].GetSliceNode()
     qualities = [float(table.item(row, 1).text()) for row in range(table.rowCount)]
-    assert len(qualities) == 4 and qualities == sorted(qualities)
+    doubts = len(panel.review.diagnosis.doubts)
+    assert len(qualities) == 4 and qualities == sorted(qualities[:doubts]) + sorted(qualities[doubts:])
     table.selectRow(3)
     table.selectRow(0)
     worst = int(table.item(0, 0).text())
@@ -139,7 +140,7 @@ def test_run_read_the_diagnosis_fix_a_slice_submit_and_the_next_case_is_better(a
         on_server = np.mean([world_ras(stored, ijk[::-1]) for ijk in np.argwhere(voxels)], axis=0)
         in_slicer = matrix.MultiplyPoint([*np.argwhere(app.voxels(volume, node, name)).mean(axis=0)[::-1], 1])
         assert on_server == pytest.approx(in_slicer[:3], abs=1e-3)
-    assert "1 of 2 cases labelled" in panel.server.section.heading.text
+    assert "cases labelled: 1 of 2" in panel.server.section.heading.text
 
     # The next case is better.
     assert app.press(panel.inputs.nextButton) == ""

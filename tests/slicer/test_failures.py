@@ -34,7 +34,7 @@ def segmentations():
         ("jobs", failed_job, "No weights. Copy them to the cache."),
         ("report", lambda h: h.reply(200, b"<html>"), "did not answer as SegBanana does"),
         ("segmentation", lambda h: h.reply(200, b"NRRD", length=900), "it broke off"),
-        ("segmentation", lambda h: h.reply(200, b"junk"), "Slicer cannot read"),
+        ("segmentation", lambda h: h.reply(200, b"junk"), "this module cannot read"),
     ],
 )
 def test_a_fault_is_explained_and_the_next_run_works(app, fake, volume, monkeypatch, route, fault, words):

@@ -170,7 +170,7 @@ def test_other_segments_are_never_touched(app, fake, volume, own):
 
 
 def test_overlapping_labels_with_odd_names_arrive_and_are_submitted_whole(app, fake, volume):
-    names = ["liver", "Läsion 肝 <b>"]
+    names = ["liver", r"Läsion 肝: <b>\n"]
     node = app.panel.logic.run(volume, labels=names).wait()
     app.panel.logic.submit(volume, node).wait()
     request, masks = fake.submissions[0]
@@ -343,3 +343,13 @@ def test_a_colour_picture_is_sent_as_one(app, fake):
     fake.faults["jobs"] = lambda handler: handler.reply(400, {"detail": "Enough."})
     assert app.press(app.panel.inputs.runButton) == "Enough."
     assert np.array_equal(np.swapaxes(fake.volume.voxels, 0, 2), pixels)
+
+
+def test_a_new_session_that_picks_another_plane_is_run_again_in_the_right_one(app, fake, volume, result):
+    def other_plane(handler):
+        del fake.faults["report"]
+        handler.reply(200, {"slice_axis": 1})
+
+    fake.faults["report"] = other_plane
+    assert app.press(app.panel.refineButton) == ""
+    assert [job["plane"] for job in fake.jobs] == ["auto", "auto", "axial"]

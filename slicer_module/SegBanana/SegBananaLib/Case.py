@@ -132,7 +132,8 @@ class Case:
         with slicer.util.NodeModify(self.segmentation):
             for label, (mask, written) in zip(labels, merged):
                 segmentIds[label.name] = segmentId = found[label.name] or self.addSegment(label)
-                writeMask(self.segmentation, segmentId, mask, grid)
+                if mask is not None:
+                    writeMask(self.segmentation, segmentId, mask, grid)
                 revision["segments"][segmentId] = written
             revision["slices"] = entries(report, segmentIds, earlier)
             self.record.add(self.segmentation, revision)
@@ -160,7 +161,8 @@ class Case:
 
     def _merged(
         self, segmentId: str | None, label: Label, report: Mapping[str, Any], sent: Guidance, region: Box | None
-    ) -> tuple[Mask, dict[str, Any]]:
+    ) -> tuple[Mask | None, dict[str, Any]]:
+        """The segment's new mask, or None where it stays as it is; and what to note about it."""
         axis = report["slice_axis"]
         statuses = {entry["index"]: entry["labels"][label.name]["status"] for entry in report["slices"]}
         unknown = {index for index, status in statuses.items() if status in UNKNOWN}
@@ -175,8 +177,8 @@ class Case:
                 locked = {index for index in locked if statuses[index] == "drawn" or index in unknown}
                 locked |= Locks.changedSlices(sent.masks[segmentId].digests(axis), onScan.digests(axis))
         mask = present.withSlices(label.mask, axis, statuses.keys() - unknown - locked, region or self.record.grid.box)
-        whole = mask.digests(axis) == label.mask.digests(axis)
-        return mask, {
+        whole = mask.equals(label.mask)
+        return None if mask.equals(present) else mask, {
             "name": self.names[segmentId] if segmentId else label.name,
             "value": report["labels"][label.name],
             "volumeMl": report["volumes_ml"].get(label.name) if whole else None,

@@ -94,7 +94,9 @@ def form(*rows: tuple[str, Widget]) -> Widget:
 def swatch(colour: Any) -> Any:
     pixmap = qt.QPixmap(12, 12)
     pixmap.fill(colour)
-    return qt.QIcon(pixmap)
+    icon = qt.QIcon(pixmap)
+    icon.addPixmap(pixmap, qt.QIcon.Selected)  # untinted
+    return icon
 
 
 def confirm(text: str, accept: str) -> bool:

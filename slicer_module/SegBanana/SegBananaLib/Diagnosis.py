@@ -90,8 +90,8 @@ def rowOf(index: int, entry: Entry, names: Mapping[str, str], locks: Mapping[str
     if worst is not None:
         if edited or quality is None or not entry["labels"].keys() <= names.keys():
             quality = judged[worst]
-        failed = any(verdict["status"] == "failed" for verdict in free.values())
-        grade = "doubtful" if failed or quality < doubtBelow else "good"
+        # One weak label is worth a look, however good the slice is on average.
+        grade = "doubtful" if min(quality, judged[worst]) < doubtBelow else "good"
         text = f"Before your edit: {text}" if edited else text
     elif locked:
         quality, grade, text = None, "locked", "As you left it." if edited else text

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from .Grid import Box
+from .Grid import Box, Grid, reorder
 
 
 @dataclass(frozen=True, eq=False)
@@ -43,6 +43,17 @@ class Mask:
         if all(a.start <= b.start and b.stop <= a.stop for a, b in zip(box, self.box)):
             return self
         return Mask.crop(self.within(box), (part.start for part in box))
+
+    def movedTo(self, grid: Grid, ijkToRas: np.ndarray) -> Mask | None:
+        """From the ijk that the matrix places to the grid's. None unless the voxels fall on the grid's."""
+        if self.isEmpty:
+            return self
+        cropToRas = np.c_[ijkToRas[:, :3], ijkToRas @ [*self.startIjk, 1]]
+        steps = Grid(self.inside.shape, cropToRas).stepsTo(grid)
+        return None if steps is None else Mask(*reorder(self.inside, steps))
+
+    def equals(self, other: Mask) -> bool:
+        return self.startIjk == other.startIjk and np.array_equal(self.inside, other.inside)
 
     def slices(self, axis: int) -> set[int]:
         used = self.inside.any(axis=tuple(other for other in range(3) if other != axis))

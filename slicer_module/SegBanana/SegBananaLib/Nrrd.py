@@ -1,14 +1,21 @@
-"""Encode uploads. Slicer's own writers would hold the main thread, and renumber label values."""
+"""The files that go to and from the server. Slicer's own readers and writers would hold the main thread."""
 
 from __future__ import annotations
 
 import gzip
+import re
+import zlib
 from collections.abc import Iterable, Mapping, Sequence
 
 import numpy as np
 
+from .Errors import SegBananaError
 from .Grid import FLIP_RAS_LPS, Grid
 from .Labels import Label
+from .Mask import Mask
+
+LABEL_TYPES = {"uint8": "u1", "uchar": "u1", "unsigned char": "u1", "uint16": "u2", "unsigned short": "u2"}
+LABEL_TYPES.update({"uint32": "u4", "unsigned int": "u4"})
 
 
 def encodeVolume(voxels: np.ndarray, grid: Grid) -> bytes:
@@ -29,13 +36,37 @@ def encodeLabels(labels: Sequence[Label], grid: Grid) -> bytes:
         layers[free][box][inside] = label.value
         segment = {
             "ID": f"Segment_{label.value}",
-            "Name": " ".join(label.name.split()),  # a line break would end the field
+            "Name": " ".join(label.name.split()).replace("\\", "\\\\"),  # a line break would end the field
             "Color": " ".join(f"{part:.6g}" for part in label.colour),
             "LabelValue": str(label.value),
             "Layer": str(free),
         }
         fields.update({f"Segment{index}_{key}": text for key, text in segment.items()})
     return _encode(np.stack(layers, axis=-1) if len(layers) > 1 else layers[0], grid, "list", fields)
+
+
+def decodeLabels(segNrrd: bytes, grid: Grid) -> list[Label]:
+    """The segments of a .seg.nrrd as the server writes one: unsigned, little-endian, in LPS and compressed."""
+    try:
+        header, data = segNrrd.split(b"\n\n", 1)
+        fields = dict(re.findall(r"^([^#:\n]+):[= ](.*)$", header.decode(), re.MULTILINE))
+        if (fields["space"], fields.get("endian", "little")) != ("left-posterior-superior", "little"):
+            raise ValueError("another layout")
+        shape = [int(size) for size in fields["sizes"].split()][-3:]
+        voxels = np.frombuffer(gzip.decompress(data), "<" + LABEL_TYPES[fields["type"]])
+        layers = voxels.reshape((-1, *shape), order="F")
+        vectors = re.findall(r"\((.*?)\)", fields["space directions"] + fields["space origin"])
+        ijkToLps = np.r_[np.array([vector.split(",") for vector in vectors], dtype=float).T, [[0, 0, 0, 1]]]
+        labels: list[Label] = []
+        while (key := f"Segment{len(labels)}_") + "Name" in fields:
+            value, colour = int(fields[key + "LabelValue"]), tuple(map(float, fields[key + "Color"].split()))
+            mask = Mask.crop(layers[int(fields[key + "Layer"])] == value).movedTo(grid, FLIP_RAS_LPS @ ijkToLps)
+            if mask is None:
+                raise SegBananaError("The server sent a segmentation of another scan. Open the case again.")
+            labels.append(Label(fields[key + "Name"].replace("\\\\", "\\"), value, colour, mask))
+    except (ValueError, LookupError, OSError, EOFError, zlib.error):
+        raise SegBananaError("The server sent a segmentation that this module cannot read. Try again.") from None
+    return labels
 
 
 def _encode(voxels: np.ndarray, grid: Grid, fourthKind: str, fields: Mapping[str, str]) -> bytes:

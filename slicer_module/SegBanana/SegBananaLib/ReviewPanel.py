@@ -40,12 +40,10 @@ class ReviewPanel:
         self.table.setEditTriggers(qt.QAbstractItemView.NoEditTriggers)
         self.table.setSelectionBehavior(qt.QAbstractItemView.SelectRows)
         self.table.setSelectionMode(qt.QAbstractItemView.SingleSelection)
-        self.table.setWordWrap(False)
         self.table.setShowGrid(False)
         self.table.setAlternatingRowColors(True)
         self.table.setMinimumHeight(150)
         self.table.verticalHeader().hide()
-        self.table.verticalHeader().setDefaultSectionSize(22)
         self.table.horizontalHeader().setStretchLastSection(True)
         self.table.horizontalHeader().setHighlightSections(False)
         self.table.horizontalHeader().setDefaultAlignment(qt.Qt.AlignLeft)
@@ -65,12 +63,14 @@ class ReviewPanel:
         self.table.blockSignals(True)
         self.table.clearSelection()
         self.table.setRowCount(len(self._rows))
+        lineHeight = qt.QFontMetrics(self.table.font).lineSpacing()
         for number, each in enumerate(self._rows):
             text = f"Locked: {', '.join(each.locked)}. " if each.locked and each.grade != "locked" else ""
             quality = "Locked" if each.grade == "locked" else "–" if each.quality is None else f"{each.quality:.2f}"
             for cell, words in enumerate((str(each.index), quality, text + each.diagnosis)):
                 self.table.setItem(number, cell, qt.QTableWidgetItem(words))
             self.table.item(number, 1).setIcon(swatch(qt.QColor(GRADE_COLOURS[each.grade])))
+            self.table.setRowHeight(number, lineHeight * (2 if each.grade == "doubtful" else 1) + 8)
         for cell in (0, 1):
             self.table.resizeColumnToContents(cell)
         self.table.blockSignals(False)

@@ -11,8 +11,8 @@ from .Errors import SegBananaError
 from .Grid import PLANES, Box
 from .Labels import nameKey
 from .Marks import markedLabels, readMarks
-from .Nrrd import encodeLabels
-from .Segments import decodeLabels, findSegment
+from .Nrrd import decodeLabels, encodeLabels
+from .Segments import findSegment
 from .Task import Steps, Task
 from .Volumes import Node, boxOf
 
@@ -37,6 +37,8 @@ def run(task: Task, connection: Connection, case: Case, options: Options) -> Ste
     ignored = _marksOnLockedSlices(case, request, sent)
 
     remote = connection.remote(record)
+    if sent.drawn and not case.revision:
+        remote.session = None  # it would keep its plane, whichever these slices are drawn in
     plane = "auto" if axis is None else grid.plane(axis)
     request["plane"] = "auto" if remote.session and remote.plane == "auto" and case.revision else plane
     anyDrawn = any(not label.mask.isEmpty for label in sent.drawn)
@@ -63,7 +65,7 @@ def run(task: Task, connection: Connection, case: Case, options: Options) -> Ste
         if request["plane"] == plane or report["slice_axis"] == axis:
             break
         request["plane"] = plane  # the session was new after all, and chose another plane than the locks are in
-    result = yield lambda: client.download(route + "/segmentation")
+    labels = yield lambda: decodeLabels(client.download(route + "/segmentation"), grid)
 
     if not (case.volume.GetScene() and case.segmentation.GetScene()):
         raise SegBananaError("The volume or its segmentation was removed, so the result was dropped.")
@@ -74,7 +76,7 @@ def run(task: Task, connection: Connection, case: Case, options: Options) -> Ste
     if region:
         report["warnings"].append("Only the region was changed. The diagnosis judges its slices whole.")
     doubtBelow = connection.capabilities["doubt_below"]
-    case.apply(decodeLabels(result, grid), report, sent, region, asked=asked, doubtBelow=doubtBelow)
+    case.apply(labels, report, sent, region, asked=asked, doubtBelow=doubtBelow)
     return case.segmentation
 
 

@@ -2,17 +2,13 @@
 
 from __future__ import annotations
 
-import tempfile
-from pathlib import Path
-
-import numpy as np
 import slicer
 import vtk
 from vtk.util.numpy_support import vtk_to_numpy
 
 from .Errors import SegBananaError
-from .Grid import Grid, reorder
-from .Labels import Label, nameKey
+from .Grid import Grid
+from .Labels import nameKey
 from .Mask import EMPTY, Mask
 from .Volumes import Node, arrayFromMatrix, matrixFromArray
 
@@ -68,19 +64,15 @@ def readMask(node: Node, segmentId: str, grid: Grid) -> Mask:
     # Segments share layers, so only this one's value counts.
     voxels = vtk_to_numpy(image.GetPointData().GetScalars()).reshape(image.GetDimensions(), order="F")
     stored = Mask.crop(voxels == segment.GetLabelValue(), image.GetExtent()[::2])
-    if stored.isEmpty:
-        return EMPTY
     matrix = vtk.vtkMatrix4x4()
     image.GetImageToWorldMatrix(matrix)
-    ijkToRas = arrayFromMatrix(matrix)
-    ijkToRas[:, 3] = ijkToRas @ [*stored.startIjk, 1]
-    steps = Grid(stored.inside.shape, ijkToRas).stepsTo(grid)
-    if steps is None:
+    mask = stored.movedTo(grid, arrayFromMatrix(matrix))
+    if mask is None:
         raise SegBananaError(
             f'The segment "{segment.GetName()}" does not lie on the voxels of this volume. '
             "Choose another segmentation, or set its geometry to the volume's in Segment Editor."
         )
-    return Mask(*reorder(stored.inside, steps))
+    return mask
 
 
 def writeMask(node: Node, segmentId: str, mask: Mask, grid: Grid) -> None:
@@ -100,25 +92,6 @@ def writeMask(node: Node, segmentId: str, mask: Mask, grid: Grid) -> None:
         raise SegBananaError(f"Slicer could not update {node.GetName()}. Press Undo, and run into a new segmentation.")
 
 
-def decodeLabels(segNrrd: bytes, grid: Grid) -> list[Label]:
-    """The segments of a downloaded file. The user's scene is not involved."""
-    scene, node = slicer.vtkMRMLScene(), slicer.vtkMRMLSegmentationNode()
-    storage = slicer.vtkMRMLSegmentationStorageNode()
-    scene.AddNode(node)
-    scene.AddNode(storage)
-    with tempfile.TemporaryDirectory(prefix="segbanana-") as folder:
-        path = Path(folder, "result.seg.nrrd")
-        path.write_bytes(segNrrd)
-        storage.SetFileName(str(path))
-        if not storage.ReadData(node):
-            raise SegBananaError("The server sent a segmentation that Slicer cannot read. Try again.")
-    segments = {each: node.GetSegmentation().GetSegment(each) for each in segmentNames(node)}
-    return [
-        Label(segment.GetName(), segment.GetLabelValue(), tuple(segment.GetColor()), readMask(node, each, grid))
-        for each, segment in segments.items()
-    ]
-
-
 def _inReferenceOrder(node: Node, grid: Grid, mask: Mask) -> tuple[Grid, Mask]:
     """Segment Editor paints on the segmentation's reference geometry, whose axes may run the other way."""
     converter, matrix = slicer.vtkSegmentationConverter, vtk.vtkMatrix4x4()
@@ -126,8 +99,5 @@ def _inReferenceOrder(node: Node, grid: Grid, mask: Mask) -> tuple[Grid, Mask]:
     if not text or not converter.DeserializeImageGeometry(text, matrix, [0] * 6):
         return grid, mask
     reference = Grid(grid.shape, arrayFromMatrix(matrix))
-    steps = grid.stepsTo(reference)
-    if steps is None:
-        return grid, mask
-    steps[:, 3] = steps @ np.array([*mask.startIjk, 1])
-    return reference, Mask(*reorder(mask.inside, steps))
+    moved = mask.movedTo(reference, grid.ijkToRas)
+    return (grid, mask) if moved is None else (reference, moved)

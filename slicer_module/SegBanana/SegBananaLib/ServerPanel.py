@@ -49,7 +49,7 @@ class ServerPanel:
         logic, title = self._logic, "Server: not connected"
         if connection := logic.connection:
             where = "this computer" if connection.client.isLocal else connection.client.host
-            title = "Server: {} · {labelled} of {cases} cases labelled".format(where, **connection.capabilities)
+            title = "Server: {} · cases labelled: {labelled} of {cases}".format(where, **connection.capabilities)
         self.section.setTitle(title)
         self.connectButton.setEnabled(not logic.isBusy)
         self.localButton.setText("Stop server" if logic.localServer else "Start server")

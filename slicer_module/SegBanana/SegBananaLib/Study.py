@@ -11,12 +11,12 @@ from . import Views
 from .Case import Case, Guidance
 from .Client import TRANSFER_S, caseRoute
 from .Connection import Connection, checksum
-from .Errors import Conflict, SegBananaError, ServerError
+from .Errors import Cancelled, Conflict, SegBananaError, ServerError
 from .Grid import Grid
 from .Labels import nameKey
-from .Nrrd import encodeLabels
+from .Nrrd import decodeLabels, encodeLabels
 from .Record import Record
-from .Segments import checkEditable, decodeLabels, findSegment, newSegmentation, writeMask
+from .Segments import checkEditable, findSegment, newSegmentation, writeMask
 from .Task import Steps, Task
 from .Volumes import loadVolume
 
@@ -29,7 +29,7 @@ def openCase(task: Task, connection: Connection, caseId: str | None) -> Steps:
     task.report(f"Fetching {described['case']}")
     image = yield lambda: client.download(route + "/image")
     stored = "/label" if described["version"] else "/prediction" if described["prediction"] else None
-    labels = decodeLabels((yield lambda: client.download(f"{route}{stored}")), grid) if stored else []
+    labels = (yield lambda: decodeLabels(client.download(f"{route}{stored}"), grid)) if stored else []
     yield from connection.refresh()
     submitted: dict[str, Any] = {}
     if described["version"]:
@@ -81,6 +81,8 @@ def submit(task: Task, connection: Connection, case: Case, names: Sequence[str],
     task.report("Submitting")
     try:
         reply = yield lambda: client.submit(described["case"], content, request)
+    except Cancelled:
+        raise Cancelled("Stopped waiting. The label may have been stored: submit again to be sure.") from None
     except ServerError as error:
         raise (Conflict(str(error)) if error.status == 409 else error) from None
     if case.volume.GetScene():

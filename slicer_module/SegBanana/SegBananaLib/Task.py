@@ -98,6 +98,7 @@ class Task:
             self.error = SegBananaError(f"{self.progress.stage} failed: {type(error).__name__}: {error}")
         self.done = True
         self._timer.stop()
+        self._timer.deleteLater()  # its connection would keep this task, and the nodes in its result, alive
         self._notify()
         self._listeners.clear()
 

@@ -23,7 +23,7 @@ def show(volume: Node) -> None:
     for view in sliceNodes():
         view.RotateToVolumePlane(volume)
     composites = slicer.util.getNodesByClass("vtkMRMLSliceCompositeNode")
-    if any(volume.GetID() not in (each.GetBackgroundVolumeID(), each.GetForegroundVolumeID()) for each in composites):
+    if all(volume.GetID() not in (each.GetBackgroundVolumeID(), each.GetForegroundVolumeID()) for each in composites):
         slicer.util.setSliceViewerLayers(background=volume, fit=True)
 
 

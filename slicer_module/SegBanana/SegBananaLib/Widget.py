@@ -51,6 +51,8 @@ class SegBananaWidget(ScriptedLoadableModuleWidget):
         self.submitButton = button("Submit", "Store the label in the study. It guides the next cases.", self._submit)
         for each in (self.refineButton, self.submitButton):
             each.setMinimumHeight(32)
+        for each in (self.inputs.runButton, self.refineButton, self.submitButton):
+            each.setStyleSheet("font-weight: bold;")
         for part in (self.server.section.widget, self.inputs.widget, self.progress, self.message):
             self.layout.addWidget(part)
         self.layout.addWidget(self.review.section.widget, 100)
