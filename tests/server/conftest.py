@@ -2,6 +2,7 @@ import shutil
 
 import pytest
 
+from gemini.stand_in import StandIn
 from server.live import API, ok, running
 from server.studies import write_cases
 
@@ -9,9 +10,11 @@ from server.studies import write_cases
 @pytest.fixture(scope="session")
 def shared_server(tmp_path_factory):
     folder = write_cases(tmp_path_factory.mktemp("a server"))
-    environment = {"GEMINI_API_KEY": "dummy-key-of-the-tests"}
-    with running(folder, "--allow-origin", "https://viewer.example/", environment=environment) as server:
-        yield server
+    with StandIn() as gemini:
+        environment = gemini.environment | {"GEMINI_API_KEY": "dummy-key-of-the-tests"}
+        with running(folder, "--allow-origin", "https://viewer.example/", environment=environment) as server:
+            yield server
+        assert not gemini.calls, "a key alone must send nothing"
 
 
 @pytest.fixture

@@ -1,7 +1,10 @@
 """The MONAI Label app: registers the study, the tasks and the routes."""
 
+import gc
 import logging
 import shutil
+import time
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
@@ -57,6 +60,7 @@ class SegBananaApp(MONAILabelApp):
 
         shutil.rmtree(self.service.study.uploads, ignore_errors=True)  # left by a server that was killed
         attach(self.service, self._origins)
+        _warm_up()
         super().on_init_complete()
 
     def task(self, model: object) -> SegmentTask:
@@ -94,6 +98,27 @@ class _Sessions(Sessions):
         if uncompress:  # an archive's members can name any path
             raise InputError("This server unpacks no archives. Upload the scan as one file.")
         return super().add_session(data_file, expiry)
+
+    def remove_expired(self) -> int:
+        """The inherited one runs at start-up, and crashes on a session that a killed server left half written."""
+        expired = []
+        for record in Path(self.store_path).glob("*/meta.info"):
+            with suppress(OSError, ValueError):
+                session = self.get_session(record.parent.name, update_ts=False, fetch_cache=False)
+                if session and session.last_access_ts + session.expiry < time.time():
+                    expired.append(record.parent.name)
+        for name in expired:
+            self.remove_session(name)
+        return len(expired)
+
+
+def _warm_up() -> None:
+    """Importing these, and each full collection over their objects, would stall every route in mid-job."""
+    from transformers import AutoModel, Sam2VideoModel  # noqa: F401
+
+    import segbanana.pipeline.segmenter  # noqa: F401
+
+    gc.freeze()
 
 
 def _datastore(studies: str) -> StudyDatastore:
