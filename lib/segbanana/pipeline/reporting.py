@@ -26,18 +26,22 @@ def build_report(
     regions: Sequence[tuple[Region, Regularised]],
     warnings: Sequence[str],
     usage: dict[str, Any],
+    stated: Mapping[tuple[str, int], Verdict] | None = None,
 ) -> Report:
+    """`stated` are verdicts that stand, whatever the regions say."""
     query, engine, names = segmenter.query, segmenter.engine, [label.name for label in labels]
     slicing, count = query.slicing, query.slicing.shape[0]
     judged = {place: verdict for each in regions for place, verdict in verdicts_of(*each, masks).items()}
     verdicts = [{name: _verdict(segmenter, judged, masks, name, index) for name in names} for index in range(count)]
+    for (name, index), verdict in (stated or {}).items():
+        verdicts[index][name] = verdict
     slicings = {case.case: case.slicing for case in (query, *segmenter.supports)}
     slices = [_entry(index, verdicts[slicing.renumber(index)], slicings) for index in range(count)]
     quality = {name: _volume_quality([each[name] for each in verdicts], masks[name]) for name in names}
     voxel_ml = query.volume.grid.voxel_ml
     settings = engine.settings.model_dump()
     # A model's folder is a path on this machine, so the report gives its name.
-    settings["models"] = dict(zip(("dino", "sam"), engine.models.revisions, strict=True))
+    settings["models"] = dict(zip(("dino", "sam"), engine.revisions, strict=False))
     return Report(
         schema=SCHEMA,
         complete=not any("failed" in verdict.codes for each in verdicts for verdict in each.values()),
@@ -53,7 +57,7 @@ def build_report(
         provenance={
             "version": __version__,
             "engine": engine.settings.engine,
-            "models": engine.models.revisions,
+            "models": engine.revisions,
             "supports": {case.case: case.digest for case in segmenter.supports},
         },
         settings=settings,

@@ -38,7 +38,7 @@ class Segmenter:
         self, engine: LocalEngine, query: LabelledStack, supports: Sequence[LabelledStack], wanted: range
     ) -> None:
         self.engine, self.query, self.wanted = engine, query, wanted
-        self.supports = aligned(supports, query, engine.models)
+        self.supports = aligned(supports, query, engine.models) if supports else []
         self.layered: Collection[str] = frozenset()
         self.priors: dict[str, Prior] = {}
         self.clicked: dict[tuple[str, int], tuple[Marks, np.ndarray, float]] = {}

@@ -2,6 +2,7 @@
 
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass, replace
+from functools import cached_property
 
 import numpy as np
 import torch
@@ -20,7 +21,7 @@ from segbanana.engines.local.generator import LocalGenerator
 from segbanana.engines.local.hypercolumns import COARSE, FINE, Recipe
 from segbanana.engines.local.proposers import Proposers
 from segbanana.imaging.view import View
-from segbanana.models.features import load_models
+from segbanana.models.features import Models, load_models
 from segbanana.settings import Settings
 from segbanana.supports.retrieval import SliceRetriever, descriptor
 
@@ -37,8 +38,18 @@ class Lesson:
 class LocalEngine:
     def __init__(self, settings: Settings) -> None:
         self.settings = settings
-        self.models = load_models(settings.models.dino, settings.models.sam, settings.device, settings.cache_gb)
         self._cache = DiskCache("atlases", settings.cache_gb)
+
+    @cached_property
+    def models(self) -> Models:
+        """Loaded on first use: Gemini needs none of them to work from words."""
+        settings = self.settings
+        return load_models(settings.models.dino, settings.models.sam, settings.device, settings.cache_gb)
+
+    @property
+    def revisions(self) -> dict[str, str]:
+        """Of the models, once they are loaded."""
+        return self.models.revisions if "models" in vars(self) else {}
 
     def locate(
         self, lesson: Lesson, placed: float, view: View, indices: Sequence[int], context: RunContext
