@@ -78,6 +78,9 @@ def print_report(report: Report, extra_columns: Mapping[str, Mapping[str, float]
         numbers = (column.get(name) for column in columns.values())
         table.add_row(name, str(value), *("-" if n is None else f"{n:.{2 if n < 10 else 1}f}" for n in numbers))
     console().print(table)
+    if "cost_usd" in (usage := report["usage"]):
+        calls = sum(usage["calls"].values())
+        say(f"\n{calls} calls cost ${usage['cost_usd']:.2f}; {usage['cached']} replies were cached.")
 
     if doubtful := doubtful_slices(report["slices"]):
         say("\nCheck first:", "bold")

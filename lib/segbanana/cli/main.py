@@ -6,6 +6,7 @@ import typer
 
 from segbanana import __version__
 from segbanana.cli.demo import demo
+from segbanana.cli.doctor import doctor
 from segbanana.cli.evaluate import evaluate
 from segbanana.cli.failures import explained
 from segbanana.cli.segment import segment
@@ -22,6 +23,7 @@ app.command()(explained(demo))
 app.command()(explained(segment))
 app.command()(explained(evaluate))
 app.command()(explained(serve))
+app.command()(explained(doctor))
 
 
 def _print_version(wanted: bool) -> None:

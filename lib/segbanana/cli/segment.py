@@ -44,14 +44,20 @@ def segment(
     ] = None,
     channel: Annotated[int | None, Option(metavar="N", min=0, help="One channel of several, from 0.")] = None,
     frame: Annotated[int | None, Option(metavar="N", min=0, help="One frame of a 4D scan, from 0.")] = None,
-    engine: Annotated[Literal["local"] | None, Option(help="local runs on this machine and sends nothing.")] = None,
+    engine: Annotated[
+        Literal["local", "gemini", "hybrid"] | None,
+        Option(help="local, the default, sends nothing. gemini and hybrid send slices to Google, and work from words."),
+    ] = None,
+    max_cost: Annotated[
+        float | None, Option(metavar="USD", min=0, help="The most that gemini or hybrid may spend. Default: 5.")
+    ] = None,
     device: Annotated[Literal["auto", "cpu", "cuda", "mps"] | None, Option(help="Where the models run.")] = None,
     config: Config = None,
     overwrite: Annotated[
         bool, Option("--overwrite", help="Replace outputs that SegBanana did not write, or that were changed since.")
     ] = False,
 ) -> None:
-    """Segment a scan from labelled cases, drawn slices, clicks, or several of them."""
+    """Segment a scan from labelled cases, drawn slices, clicks, words, or several of them."""
     absent_slices, slice_range = parse_absent(absent or []), None if slices is None else parse_slices(slices)
     clicks, boxes = [parse_click(text) for text in click or []], [parse_box(text) for text in box or []]
 
@@ -75,7 +81,7 @@ def segment(
         series=series,
         channel=channel,
         frame=frame,
-        settings=load_settings(config, device=device, engine=engine),
+        settings=load_settings(config, device=device, engine=engine, max_cost=max_cost),
     )
     inputs = [path for path in (image, supports, drawn, config) if path]
     result, saved = run_and_save(session, output, overwrite, inputs)

@@ -1,5 +1,6 @@
 """Read and check what a run is asked, before any model loads."""
 
+import re
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 
@@ -11,8 +12,10 @@ from segbanana.imaging.labels import Label, name_key
 from segbanana.imaging.segmentation import Segmentation
 from segbanana.imaging.slicing import Slicing
 from segbanana.imaging.volume import Volume
-from segbanana.language.names import exact_label
+from segbanana.language.names import exact_label, labels_in
 from segbanana.pipeline.guidance import Box, Click, Guidance, stack_voxel, with_absent, with_drawn
+
+LONGEST_NAME = 200
 
 
 @dataclass(frozen=True, eq=False)
@@ -44,12 +47,13 @@ class Request:
         absent: Mapping[str, Iterable[int]] | None,
         clicks: Sequence[Click],
         boxes: Sequence[Box],
+        words: Sequence[str] = (),
     ) -> "Request":
-        """With more guidance. Names are matched to those on offer; a new one is added."""
+        """With more guidance. Names are matched to those on offer; a new one is added, as are those of `words`."""
         marked = [click.label for click in clicks] + [box.label for box in boxes]
         if not all(isinstance(name, str) and name_key(name) for name in marked):
             raise InputError("A click or a box has no label name. Write NAME:+I,J,K or NAME:I,J,K,I,J,K.")
-        offered = _table(self.offered, drawn.labels if drawn else (), marked)
+        offered = _table(self.offered, drawn.labels if drawn else (), [*marked, *words])
         names = [label.name for label in offered]
 
         def named(name: str) -> str:
@@ -81,6 +85,17 @@ class Request:
             for label in guidance.across
         ]
         return Request(self.volume, self.slicing, offered, guidance, tuple(dict.fromkeys(warnings)))
+
+
+def named_in_words(labels: Sequence[str], target: str | None, known: Sequence[str]) -> list[str]:
+    """The names of --label and --target, for an engine that needs no example of them."""
+    pieces = [each.strip() for each in re.split(r"[,;&]\s*(?:and\s+)?|\s+and\s+", target or "", flags=re.IGNORECASE)]
+    # The known names are offered too, so that one which holds "and" or a comma stays whole.
+    names = [*labels, *(labels_in(target, [*filter(None, pieces), *known]) if target and any(pieces) else ())]
+    for name in names:
+        if not isinstance(name, str) or not name_key(name) or len(name) > LONGEST_NAME or not name.isprintable():
+            raise InputError(f"A label's name must be one line of 1 to {LONGEST_NAME} characters, not {name!r:.60}.")
+    return names
 
 
 def read_drawn(source: LabelSource, volume: Volume, offered: Sequence[Label], asked: Sequence[str]) -> Segmentation:

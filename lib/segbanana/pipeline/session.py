@@ -3,7 +3,7 @@
 import os
 import time
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import replace
+from dataclasses import asdict, replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -16,7 +16,7 @@ from segbanana.imaging.segmentation import Segmentation
 from segbanana.imaging.slicing import Slicing
 from segbanana.language.names import exact_label, labels_in
 from segbanana.pipeline.guidance import Box, Click, stack_index
-from segbanana.pipeline.request import Request, read_drawn
+from segbanana.pipeline.request import Request, named_in_words, read_drawn
 from segbanana.pipeline.result import Result
 from segbanana.pipeline.scene import choose_plane, stacked, windowed
 from segbanana.settings import Settings
@@ -25,6 +25,7 @@ from segbanana.supports.stack import LabelledStack
 from segbanana.supports.support_set import SupportSet
 
 if TYPE_CHECKING:
+    from segbanana.engines.gemini.estimate import Estimate
     from segbanana.pipeline.segmenter import Segmenter
 
 
@@ -70,30 +71,51 @@ class Session:
             for case, stack in zip(cases.cases, self._supports, strict=True)
             if len(stack.annotation.known) < len(case.coverage)
         ]
-        self._request = Request.blank(self.volume, slicing, cases.labels).extended(drawing, absent, clicks, boxes)
+        known = [label.name for label in (*cases.labels, *(drawing.labels if drawing else ()))]
+        words = named_in_words(self._labels, target, known) if self._is_hosted else []
+        blank = Request.blank(self.volume, slicing, cases.labels)
+        self._request = blank.extended(drawing, absent, clicks, boxes, words)
         self._chosen(self._request)
         self._segmenter: Segmenter | None = None
+
+    def estimate(self) -> "Estimate | None":
+        """The calls and cost to expect of a hosted engine; None for the local one. Nothing is sent."""
+        if not self._is_hosted:
+            return None
+        from segbanana.engines.gemini.estimate import estimate
+
+        guided = [self._is_guided(self._request, label.name) for label in self._chosen(self._request)]
+        return estimate(
+            self._settings, len(self._wanted), len(guided), from_words=not all(guided), has_supports=any(guided)
+        )
 
     def run(self, context: RunContext | None = None) -> Result:
         """Segment the scan. After a cancelled run, another call carries on from the regions that were finished."""
         # torch takes seconds to import, and bad input should be refused at once.
-        from segbanana.engines.local.engine import LocalEngine
         from segbanana.pipeline.reporting import build_report
-        from segbanana.pipeline.segmenter import Segmenter
 
         context, request, started = context or RunContext(), self._request, time.monotonic()
         labels = self._chosen(request)
         names, slicing = [label.name for label in labels], request.slicing
         if self._segmenter is None:
             context.report("Loading the models", 0)
-            query = LabelledStack(None, "", self.volume, slicing, request.guidance.drawn)
-            *supports, query = windowed([*self._supports, query], names)
-            query = replace(query, annotation=Annotation(slicing.shape))
-            self._segmenter = Segmenter(LocalEngine(self._settings), query, supports, self._wanted)
-        masks, regions = self._segmenter.segment(names, request.guidance, context.span(0, 0.98))
+            self._segmenter = self._new_segmenter(request, names)
+        segmenter = self._segmenter
+        masks, regions = segmenter.segment(names, request.guidance, context.span(0, 0.98))
         warnings = [*self._warnings, *request.warnings, *self._left_out(request, names)]
-        usage = {"seconds": round(time.monotonic() - started, 1), "device": self._segmenter.engine.models.device.type}
-        report = build_report(self._segmenter, labels, masks, regions, warnings, usage)
+        device = segmenter.engine.models.device.type if segmenter.engine.revisions else None
+        usage: dict[str, Any] = {"seconds": round(time.monotonic() - started, 1), "device": device}
+        if estimate := self.estimate():
+            from segbanana.pipeline.hosted import HostedSegmenter
+
+            assert isinstance(segmenter, HostedSegmenter)
+            usage["estimate"] = asdict(estimate)
+            report = build_report(segmenter, labels, masks, regions, warnings, usage, segmenter.stated)
+            segmenter.add_to(report)
+            if not report["complete"]:  # the next run starts again: from cached replies, then what failed
+                self._segmenter = None
+        else:
+            report = build_report(segmenter, labels, masks, regions, warnings, usage)
         in_file_order = {name: mask.reordered(slicing.order.inverse) for name, mask in masks.items()}
         context.report("Done", 1)
         return Result(self.volume, Segmentation(self.volume.grid, labels, in_file_order), report, self._inputs)
@@ -118,21 +140,46 @@ class Session:
         self._request, self._inputs = request, (*self._inputs, *_paths(drawn))
         return self.run(context)
 
+    @property
+    def _is_hosted(self) -> bool:
+        return self._settings.engine != "local"
+
+    def _new_segmenter(self, request: Request, names: Sequence[str]) -> "Segmenter":
+        from segbanana.engines.local.engine import LocalEngine
+        from segbanana.pipeline.segmenter import Segmenter
+
+        query = LabelledStack(None, "", self.volume, request.slicing, request.guidance.drawn)
+        *supports, query = windowed([*self._supports, query], names)
+        query = replace(query, annotation=Annotation(request.slicing.shape))
+        if not self._is_hosted:
+            return Segmenter(LocalEngine(self._settings), query, supports, self._wanted)
+        from segbanana.engines.gemini.engine import GeminiEngine, describe
+        from segbanana.pipeline.hosted import GeminiSegmenter
+        from segbanana.pipeline.hybrid import HybridSegmenter
+
+        kind = HybridSegmenter if self._settings.engine == "hybrid" else GeminiSegmenter
+        gemini = GeminiEngine(self._settings, describe(request.slicing))
+        return kind(gemini, LocalEngine(self._settings), query, supports, self._wanted)
+
     def _is_guided(self, request: Request, name: str) -> bool:
         return request.guides(name) or any(case.annotation.shows(name) for case in self._supports)
 
     def _chosen(self, request: Request) -> tuple[Label, ...]:
         """The labels asked for, or else all that have guidance. Raises InputError if any cannot be segmented."""
         guided = [name for name in request.names if self._is_guided(request, name)]
-        if not guided:
+        if not guided and not (self._is_hosted and request.names and (self._labels or (self._target or "").strip())):
+            words = "Name it with --target, or give" if self._is_hosted else "Give"
+            hint = (
+                " Words alone need --engine gemini." if not self._is_hosted and (self._labels or self._target) else ""
+            )
             raise InputError(
                 f"{self.volume.name}: nothing shows what to segment.\n"
-                "Give labelled cases (--supports), drawn slices (--drawn), a positive --click or a --box."
+                f"{words} labelled cases (--supports), drawn slices (--drawn), a positive --click or a --box.{hint}"
             )
         asked = [exact_label(name, request.names, "--label") for name in self._labels]
         asked += labels_in(self._target, request.names) if self._target and self._target.strip() else []
         for name in asked:
-            if name not in guided:
+            if name not in guided and not self._is_hosted:
                 raise InputError(f"{name} is named, but no support, drawn slice or click shows it. Draw it on a slice.")
         return tuple(label for label in request.offered if label.name in (asked or guided))
 

@@ -37,17 +37,20 @@ class _Reading:
         return bool(_solid(stray).sum() > max(0.1 * self.painted.sum(), 30))
 
 
-def decode(content: bytes, legend: Legend, query: Picture, size: int = MASK_SIZE) -> dict[str, Share]:
-    """Each label's share of `size` squared pixels over `query`. Raises `Unusable`."""
+def decode(content: bytes, legend: Legend, query: Picture, size: int = MASK_SIZE) -> list[dict[str, Share]]:
+    """Each label's share of `size` squared pixels over `query`. Raises `Unusable`.
+
+    Where the masks may have been shifted or zoomed, a second version follows, moved onto the scan's edges.
+    """
     views = squares(open_picture(content), SIZE)
     (scan,) = squares(Image.fromarray(in_colour(query)), SIZE)
     first = _read(views[0], legend)
-    masks = (
+    versions = (
         _from_flat([first, *(_read(view, legend) for view in views[1:])], scan)
         if _is_flat(views[0], first, scan)
-        else _from_overlay(views, legend, scan)
+        else [_from_overlay(views, legend, scan)]
     )
-    return {label: resized(mask, size) for label, mask in zip(legend, masks, strict=True)}
+    return [{label: resized(mask, size) for label, mask in zip(legend, masks, strict=True)} for masks in versions]
 
 
 def open_picture(content: bytes) -> Image.Image:
@@ -75,12 +78,13 @@ def _is_flat(view: Colours, reading: _Reading, scan: Colours) -> bool:
     return all(np.subtract(*np.percentile(inside, (90, 10))) < 20 for inside in insides)
 
 
-def _from_flat(readings: list[_Reading], scan: Colours) -> list[NDArray]:
+def _from_flat(readings: list[_Reading], scan: Colours) -> list[list[NDArray]]:
     _require_contract(readings[0])
     if not readings[0].painted.any():
-        return list(readings[0].masks)
+        return [readings[0].masks]
     chosen, placement = by_edges([reading.masks for reading in readings], _grey(scan))
-    return [placement.onto_query(mask) for mask in readings[chosen].masks]
+    masks = readings[chosen].masks
+    return [masks, [placement.onto_query(mask) for mask in masks]] if placement else [masks]
 
 
 def _from_overlay(views: list[Colours], legend: Legend, scan: Colours) -> list[NDArray]:
@@ -107,7 +111,7 @@ def _from_overlay(views: list[Colours], legend: Legend, scan: Colours) -> list[N
         _inner(ndimage.binary_fill_holes(mask), 9).sum() > 50 * (_inner(mask, 9).sum() + 1) for mask in reading.masks
     ):
         raise Unusable("the structure was outlined, not filled")
-    return list(reading.masks)
+    return reading.masks
 
 
 def _require_contract(reading: _Reading) -> None:

@@ -9,7 +9,6 @@ from segbanana.context import RunContext
 from segbanana.engines.gemini.controller import ModelController
 from segbanana.engines.gemini.critic import ComparingCritic
 from segbanana.engines.gemini.gate import GatedCritic
-from segbanana.engines.gemini.ledger import Ledger
 from segbanana.engines.gemini.painter import Painter, Tally
 from segbanana.engines.gemini.service import Service
 from segbanana.imaging.slicing import Slicing
@@ -38,10 +37,6 @@ class GeminiEngine:
     def __init__(self, settings: Settings, scene: str = "") -> None:
         self.settings, self.scene = settings, scene
         self.service, self.tally = Service(settings), Tally()
-
-    def start_run(self) -> None:
-        """Each run has its own cap."""
-        self.service.ledger = Ledger(self.settings.max_cost)
 
     def tools(self, layered: Collection[str], context: RunContext, retriever: Retriever | None = None) -> Tools:
         """`retriever` finds slices of labelled cases, where there are any."""

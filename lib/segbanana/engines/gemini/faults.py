@@ -17,8 +17,8 @@ class Unusable(Exception):
     """One request gave nothing that can be used. The message is the reason, as a clause."""
 
 
-class CapReached(Unusable):
-    """The call was not sent, because it might have passed the cost cap."""
+class NotSent(Unusable):
+    """Nor will any other call of this run be: the cost cap was reached, or the service is down."""
 
 
 class Transient(Unusable):

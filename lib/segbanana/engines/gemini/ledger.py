@@ -6,7 +6,7 @@ from typing import Any
 
 from google.genai.types import GenerateContentResponseUsageMetadata, MediaModality
 
-from segbanana.engines.gemini.faults import CapReached
+from segbanana.engines.gemini.faults import NotSent
 from segbanana.settings import Price
 
 TOKENS_A_PICTURE = 1120
@@ -33,7 +33,7 @@ class Ledger:
             self._changed.wait_for(lambda: self._fits(usd) or not self._reserved)
             if self.capped or not self._fits(usd):
                 self.capped = True  # what is left must not go on instructions that nothing can paint
-                raise CapReached(f"the cost cap of ${self.cap_usd:.2f} was reached")
+                raise NotSent(f"the cost cap of ${self.cap_usd:.2f} was reached")
             self._reserved.append(usd)
 
     def release(self, reserved: float, *, maybe_billed: bool) -> None:

@@ -48,7 +48,7 @@ class Painter:
             for draw in (*range(len(request.supports)), *[None] * self.outlines)
         ]
         self.tally.image_calls += sum(len(r.supports) * len(legends(r.task.labels, self.layered)) for r in requests)
-        made = self.service.each(lambda job: self._candidate(requests[job[0]], job[1]), draws, self.context)
+        made = self.service.each(lambda job: self._candidates(requests[job[0]], job[1]), draws, self.context)
         return [
             self._gathered(request, [each for (m, _), each in zip(draws, made, strict=True) if m == n])
             for n, request in enumerate(requests)
@@ -58,28 +58,33 @@ class Painter:
         self.tally.image_calls += len(requests)
         return self.service.each(self._edited, requests, self.context)
 
-    def _gathered(self, request: GenerateRequest, made: list[Candidate | Failure]) -> tuple[Candidate, ...] | Failure:
+    def _gathered(
+        self, request: GenerateRequest, made: list[list[Candidate] | Failure]
+    ) -> tuple[Candidate, ...] | Failure:
         failures = [each for each in made if isinstance(each, Failure)]
         self.tally.notes += [
             {"slice": request.task.index, "round": request.round, "step": "REJECT", "failure": each.reason}
             for each in failures
         ]
-        return tuple(each for each in made if isinstance(each, Candidate)) or max(failures, key=lambda f: f.final)
+        candidates = tuple(candidate for each in made if isinstance(each, list) for candidate in each)
+        return candidates or max(failures, key=lambda failure: failure.final)
 
-    def _candidate(self, request: GenerateRequest, draw: int | None) -> Candidate:
+    def _candidates(self, request: GenerateRequest, draw: int | None) -> list[Candidate]:
         task = request.task
         if draw is None:
             query = task.view.picture(task.index, PICTURE_SIZE)
             asked = prompt("outline", [query], scene=self.scene, labels=task.labels, instruction=request.instruction)
             masks = rasterise(self.service.ask(asked, Outlines, request.round), task.labels)
-            return Candidate("outlined", masks, votes={f"outlined {request.round}": masks})
-        masks = {}
-        for legend in legends(task.labels, self.layered):
-            masks |= self._painted(request, draw, legend)
+            return [Candidate("outlined", masks, votes={f"outlined {request.round}": masks})]
+        pictures = [self._painted(request, draw, legend) for legend in legends(task.labels, self.layered)]
+        masks, moved = ({k: share for each in pictures for k, share in each[n].items()} for n in (0, -1))
         source = f"painted {request.round}.{draw + 1}"
-        return Candidate(source, masks, request.supports[draw], {source: masks})
+        made = [Candidate(source, masks, request.supports[draw], {source: masks})]
+        if any(len(versions) > 1 for versions in pictures):  # the critic settles whether they had been shifted
+            made.append(Candidate(f"{source}, moved", moved, request.supports[draw]))
+        return made
 
-    def _painted(self, request: GenerateRequest, draw: int, legend: Legend) -> Masks:
+    def _painted(self, request: GenerateRequest, draw: int, legend: Legend) -> Sequence[Masks]:
         query = request.task.view.picture(request.task.index, PICTURE_SIZE)
         pairs = [each for each in request.supports[draw] if any(label in each.masks for label in legend)][:MOST_PAIRS]
         asked = prompt(
@@ -101,7 +106,7 @@ class Painter:
         query = request.task.view.picture(request.task.index, PICTURE_SIZE)
         pictures = [query, painting(request.masks, legend)]
         asked = prompt("edit", pictures, scene=self.scene, legend=legend, correction=correction)
-        painted = decode(self.service.paint(asked), legend, query)[label]
+        painted = decode(self.service.paint(asked), legend, query)[0][label]
         # An image model repaints everything, so what was to be kept is put back here.
         allowed = _inside(correction.region or (0, 0, 1, 1), margin=4)
         for region in correction.keep:

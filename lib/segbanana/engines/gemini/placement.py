@@ -14,8 +14,8 @@ from segbanana.engines.gemini.pictures import resized
 MOST_SHIFT, MOST_ZOOM = 0.05, 0.08
 """As shares of the side. A picture that is further off is not the query's."""
 SAME_ANATOMY_ABOVE = 0.85
-CLEARLY_BETTER = 1.5
-"""A flat mask is moved only where that makes the scan's edges under its outline this many times stronger."""
+WORTH_PROPOSING, DECISIVE = 1.25, 1.5
+"""How many times stronger the edges must be to propose moving a flat mask, and to settle its aspect ratio."""
 _SIZE = 224
 
 
@@ -73,39 +73,44 @@ def by_anatomy(reply: NDArray, query: NDArray, unpainted: NDArray[np.bool_]) -> 
     return Placement((pose[0], pose[1]), 1 + pose[2]), min(likeness(pose, *planes), (1 + detail) / 2)
 
 
-def by_edges(readings: list[list[NDArray]], query: NDArray) -> tuple[int, Placement]:
-    """For flat masks, which show no anatomy: which reading of the reply follows the scan's edges, and where."""
+def by_edges(readings: list[list[NDArray]], query: NDArray) -> tuple[int, Placement | None]:
+    """For flat masks, which show no anatomy: the reading that follows the scan's edges, and a place that fits better.
+
+    That place is only a proposal, since a true outline need not lie on the strongest edge nearby.
+    """
     gradient = np.stack(np.gradient(ndimage.gaussian_filter(resized(query, _SIZE), 1.0)))
-    fits = [_fit(masks, gradient) for masks in readings]
-    ranked = sorted(range(len(fits)), key=lambda n: -fits[n][1])
-    if len(fits) > 1 and fits[ranked[0]][1] <= 1.2 * fits[ranked[1]][1]:
+    outlines = [_Outline.of(masks) for masks in readings]
+    unmoved = [float(outline.strengths(np.zeros((1, 3)), gradient)[0]) for outline in outlines]
+    best, *others = sorted(range(len(readings)), key=lambda n: -unmoved[n])
+    if others and unmoved[best] <= DECISIVE * unmoved[others[0]]:
         raise Unusable("the image had another aspect ratio, and nothing showed how it lies on the scan")
-    return ranked[0], fits[ranked[0]][0]
+    poses = np.array(list(product(*[np.linspace(-0.035, 0.035, 11)] * 2, np.linspace(-0.06, 0.06, 7))))
+    nearest = poses[outlines[best].strengths(poses, gradient).argmax()]
+    poses = nearest + np.array(list(product(range(-2, 3), repeat=3))) * (0.002, 0.002, 0.005)
+    found = outlines[best].strengths(poses, gradient)
+    down, right, zoom = poses[found.argmax()]
+    return best, Placement((down, right), 1 + zoom) if found.max() > WORTH_PROPOSING * unmoved[best] else None
 
 
-def _fit(masks: list[NDArray], gradient: NDArray) -> tuple[Placement, float]:
-    slopes = [np.stack(np.gradient(ndimage.gaussian_filter(resized(mask, _SIZE), 1.0))) for mask in masks]
-    edges = [np.hypot(*slope) > 0.3 for slope in slopes]
-    points = np.concatenate([np.argwhere(edge) for edge in edges])
-    normals = np.concatenate([slope[:, edge].T for slope, edge in zip(slopes, edges, strict=True)])
-    if not len(points):
-        return Placement(), 0.0
-    every = max(len(points) // 300, 1)
-    points, normals = (points[::every] + 0.5) / _SIZE - 0.5, normals[::every]
+@dataclass(frozen=True, eq=False)
+class _Outline:
+    points: NDArray
+    """(down, right) from the reply's centre, in shares of its side."""
+    normals: NDArray
 
-    def strengths(poses: NDArray) -> NDArray:
-        on_query = (points - poses[:, None, :2]) / (1 + poses[:, None, 2:])
+    @classmethod
+    def of(cls, masks: list[NDArray]) -> "_Outline":
+        slopes = [np.stack(np.gradient(ndimage.gaussian_filter(resized(mask, _SIZE), 1.0))) for mask in masks]
+        edges = [np.hypot(*slope) > 0.25 for slope in slopes]
+        points = np.concatenate([np.argwhere(edge) for edge in edges])
+        normals = np.concatenate([slope[:, edge].T for slope, edge in zip(slopes, edges, strict=True)])
+        every = max(len(points) // 300, 1)
+        return cls((points[::every] + 0.5) / _SIZE - 0.5, normals[::every])
+
+    def strengths(self, poses: NDArray, gradient: NDArray) -> NDArray:
+        """How strong the scan's edges are across it, for each shift and zoom."""
+        on_query = (self.points - poses[:, None, :2]) / (1 + poses[:, None, 2:])
         rows, columns = np.clip((on_query + 0.5) * _SIZE, 0, _SIZE - 1).astype(int).transpose(2, 0, 1)
-        across = gradient[0, rows, columns] * normals[:, 0] + gradient[1, rows, columns] * normals[:, 1]
+        across = gradient[0, rows, columns] * self.normals[:, 0] + gradient[1, rows, columns] * self.normals[:, 1]
         # The root asks for an edge along the whole outline, rather than a strong one along part of it.
-        return np.sqrt(np.abs(across)).mean(axis=1) ** 2
-
-    coarse = np.array(list(product(*[np.linspace(-0.035, 0.035, 11)] * 2, np.linspace(-0.06, 0.06, 7))))
-    around = strengths(coarse)
-    fine = coarse[around.argmax()] + np.array(list(product(range(-2, 3), repeat=3))) * (0.002, 0.002, 0.005)
-    found, unmoved = strengths(fine), float(strengths(np.zeros((1, 3)))[0])
-    # A short outline finds some edge by chance.
-    if len(points) * every < 400 or found.max() <= CLEARLY_BETTER * max(unmoved, 1.5 * np.median(around)):
-        return Placement(), unmoved
-    down, right, zoom = fine[found.argmax()]
-    return Placement((down, right), 1 + zoom), float(found.max())
+        return (np.sqrt(np.abs(across)).sum(axis=1) / max(len(self.points), 1)) ** 2

@@ -14,7 +14,7 @@ from segbanana.agent.task import Failure
 from segbanana.cache import DiskCache, content_key
 from segbanana.context import RunContext
 from segbanana.engines.gemini.connection import connect
-from segbanana.engines.gemini.faults import CapReached, Transient, Unusable, classify
+from segbanana.engines.gemini.faults import NotSent, Transient, Unusable, classify
 from segbanana.engines.gemini.ledger import TOKENS_A_PICTURE, Ledger, cost
 from segbanana.engines.gemini.pacing import pacer_for
 from segbanana.engines.gemini.prompts import Prompt
@@ -29,6 +29,8 @@ REPLY_FORMAT = 1
 """The version of a cached reply."""
 MOST_TOKENS_OUT = 4096
 """Thinking included. It bounds a call's cost, and ends a runaway reply."""
+DOWN_AFTER = 16
+"""Requests in a row that used up their attempts. Without it, an outage would be waited out on every slice."""
 _INCOMPLETE = ("NO_IMAGE", "IMAGE_OTHER", "OTHER", "MAX_TOKENS", "CONTINUATION", "MALFORMED_RESPONSE")
 
 
@@ -49,13 +51,17 @@ class Service:
         self._connection = connect(settings)
         self._cache = DiskCache("replies", settings.cache_gb) if settings.cache_gb else None
         self._worker = threading.local()
-        self.ledger = Ledger(settings.max_cost)
+        self.ledger, self._unanswered = Ledger(settings.max_cost), 0
         self.versions: set[tuple[str, str]] = set()
         """Each model asked for, and the one that answered: Google reroutes some ids."""
 
     @property
     def name(self) -> str:
         return "Vertex AI" if self._connection.vertex else "Gemini Developer API"
+
+    def start_run(self) -> None:
+        """Each run has its own cap."""
+        self.ledger, self._unanswered = Ledger(self.ledger.cap_usd), 0
 
     def each(
         self, serve: Callable[[Item], Result], items: Sequence[Item], context: RunContext
@@ -69,7 +75,8 @@ class Service:
             try:
                 return serve(item)
             except Unusable as error:
-                return Failure(str(error), final=isinstance(error, CapReached))
+                self._unanswered += isinstance(error, Transient)
+                return Failure(str(error), final=isinstance(error, NotSent))
             except Exception as error:
                 fatal.append(error)
                 halt.set()
@@ -123,6 +130,8 @@ class Service:
             self.ledger.count("cached")
             self.versions.add((model, stored["version"].tobytes().decode()))
             return parse(stored["content"].tobytes())
+        if self._unanswered >= DOWN_AFTER:
+            raise NotSent("the service has stopped answering")
         backoff = tenacity.wait_exponential_jitter(self._settings.backoff_s, 60, jitter=self._settings.backoff_s)
         response = tenacity.Retrying(
             retry=tenacity.retry_if_exception_type(Transient),
@@ -132,6 +141,7 @@ class Service:
             before_sleep=lambda _: self.ledger.count("retries"),
             reraise=True,
         )(self._sent, model, prompt, config)
+        self._unanswered = 0
         version, content = response.model_version or "unknown", content_of(response)
         self.versions.add((model, version))
         result = parse(content)  # first: a refusal is not cached, so that another run asks again
@@ -153,7 +163,8 @@ class Service:
         # No token is shorter than a byte.
         most_in = (TOKENS_A_PICTURE + 200) * len(prompt.pictures) + len(f"{prompt.text}{config}".encode())
         reserved = cost(price, most_in, MOST_TOKENS_OUT, "image_config" in config)
-        self.ledger.reserve(reserved)
+        ledger = self.ledger  # a call may outlast its run
+        ledger.reserve(reserved)
         try:
             self._sleep(pacer_for(self._connection.endpoint, model, self._settings.calls_per_minute).book())
             response = self._connection.client.models.generate_content(
@@ -161,9 +172,9 @@ class Service:
             )
         except Exception as error:
             fault = classify(error, model)
-            self.ledger.release(reserved, maybe_billed=isinstance(fault, Transient) and fault.maybe_billed)
+            ledger.release(reserved, maybe_billed=isinstance(fault, Transient) and fault.maybe_billed)
             raise fault from (None if fault is error else error)
-        self.ledger.settle(reserved, prompt.kind, price, response.usage_metadata, len(_images(response)))
+        ledger.settle(reserved, prompt.kind, price, response.usage_metadata, len(_images(response)))
         return response
 
     def _sleep(self, seconds: float) -> None:

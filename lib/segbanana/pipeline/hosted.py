@@ -1,0 +1,153 @@
+"""`--engine gemini`, and what it shares with hybrid: labels that only their names describe, and failed calls."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from typing import Any
+
+from segbanana.agent.tools import Tools
+from segbanana.context import RunContext
+from segbanana.engines.gemini.engine import GeminiEngine
+from segbanana.engines.gemini.survey import Sightings, survey
+from segbanana.engines.local.engine import LocalEngine
+from segbanana.imaging.annotation import Annotation
+from segbanana.imaging.segmentation import Mask
+from segbanana.pipeline.consistency import send_back
+from segbanana.pipeline.guidance import Guidance
+from segbanana.pipeline.region import Region
+from segbanana.pipeline.regularise import Regularised
+from segbanana.pipeline.segmenter import Segmenter, _Zoomed
+from segbanana.pipeline.sweep import sweep_all, sweep_outward
+from segbanana.pipeline.words import failed, regions_of, unanswered
+from segbanana.report.diagnosis import Verdict
+from segbanana.report.schema import Report
+from segbanana.supports.stack import LabelledStack
+
+Segmented = tuple[dict[str, Mask], list[tuple[Region, Regularised]]]
+
+
+class HostedSegmenter(Segmenter):
+    def __init__(
+        self,
+        gemini: GeminiEngine,
+        engine: LocalEngine,
+        query: LabelledStack,
+        supports: Sequence[LabelledStack],
+        wanted: range,
+    ) -> None:
+        super().__init__(engine, query, supports, wanted)
+        self.gemini = gemini
+        self.stated: dict[tuple[str, int], Verdict] = {}
+        """Verdicts that the regions cannot give: on key slices, and on slices that a failure left unknown."""
+        self._sightings: dict[str, Sightings] = {}
+
+    def segment(self, labels: Sequence[str], guidance: Guidance, context: RunContext) -> Segmented:
+        self.gemini.service.start_run()
+        masks, regions = self._segment(labels, guidance, context)
+        self.stated = {
+            place: verdict
+            for place, verdict in self._stated(masks).items()
+            if place[1] in self.wanted and not guidance.drawn.knows(*place) and place not in self.clicked
+        }
+        return masks, regions
+
+    def add_to(self, report: Report) -> None:
+        """What the hosted calls cost, which models answered, and whether the cap cut the run short."""
+        ledger, slicing = self.gemini.service.ledger, self.query.slicing
+        report["usage"] |= self.gemini.usage()
+        report["provenance"]["models"] = report["provenance"]["models"] | self.gemini.revisions
+        report["trace"] += [{**step, "slice": slicing.renumber(step["slice"])} for step in self._other_steps()]
+        if self._sightings:
+            report["warnings"].append(
+                f"Gemini looked for {', '.join(self._sightings)} by name alone. Check that it is what you meant."
+            )
+        if ledger.capped:
+            report["complete"] = False
+            report["warnings"].append(
+                f"The cost cap of ${ledger.cap_usd:.2f} was reached, so the result is partial. "
+                "Run it again, or raise --max-cost: cached replies cost nothing."
+            )
+        if not report["complete"]:
+            report["summary"] = f"The result is partial: what is not marked may still be there. {report['summary']}"
+
+    def _segment(self, labels: Sequence[str], guidance: Guidance, context: RunContext) -> Segmented:
+        return super().segment(labels, guidance, context)
+
+    def _other_steps(self) -> list[dict[str, Any]]:
+        return self.gemini.tally.notes
+
+    def _unguided(self, labels: Sequence[str], locked: Annotation) -> list[str]:
+        return [k for k in labels if k not in self._sightings and not self._is_supported(k) and not locked.shows(k)]
+
+    def _surveyed(self, labels: Sequence[str], context: RunContext) -> tuple[dict[str, Sightings], list[Region]]:
+        context.report(f"Looking for {', '.join(labels)}", 0)
+        seen = survey(self.gemini.service, self.gemini.scene, self.query.view(), labels, self.wanted, context)
+        return seen, regions_of(seen, self.query, self.wanted, self.engine.settings.agent)
+
+    def _stated(self, masks: Mapping[str, Mask]) -> dict[tuple[str, int], Verdict]:
+        """A failure is never reported as an empty slice."""
+        stated = {}
+        for label, seen in self._sightings.items():
+            for index, verdict in unanswered(seen, self.wanted).items():
+                tried = [each.outcomes[label, index] for each in self.regions if (label, index) in each.outcomes]
+                # A slice that the loop failed on says so itself, and one that it answered needs no survey.
+                told = any(outcome.share is None or verdict.status == "failed" for outcome in tried)
+                if not told and not masks[label].at(index).any():
+                    stated[label, index] = verdict
+        return stated
+
+
+class GeminiSegmenter(HostedSegmenter):
+    """Gemini does every slice. The local models load only to locate and retrieve from supports or drawn slices."""
+
+    _worded: tuple[Region, ...] = ()
+
+    @property
+    def regions(self) -> list[Region]:
+        return [*super().regions, *self._worded]
+
+    def _is_supported(self, label: str) -> bool:
+        """Also true once words have found it, so that a click corrects the result rather than starts another."""
+        return super()._is_supported(label) or any(label in region.labels for region in self._worded)
+
+    def _tools(self, zoomed: _Zoomed, context: RunContext) -> Tools:
+        local = super()._tools(zoomed, context)
+        return self.gemini.tools(self.layered, context, local.retriever)
+
+    def _follow(self, labels: Sequence[str], locked: Annotation, context: RunContext) -> None:
+        for region in self._worded:
+            if changed := {k: found for k in region.labels if (found := locked.differences(self.query.annotation, k))}:
+                sweep_outward(region, changed, self._word_tools(region, locked, context), context.span(0, 0))
+        fresh = self._unguided(labels, locked)
+        share = len(fresh) / len(labels)
+        if fresh:
+            self._from_words(fresh, locked, context.span(0, share))
+        worded = {label for region in self._worded for label in region.labels}
+        self._sightings = {k: seen for k, seen in self._sightings.items() if k in worded or not locked.shows(k)}
+        super()._follow([label for label in labels if label not in worded], locked, context.span(share, 1))
+
+    def _from_words(self, labels: Sequence[str], locked: Annotation, context: RunContext) -> None:
+        seen, regions = self._surveyed(labels, context)
+        for n, region in enumerate(regions):
+            part = context.span(*(0.05 + 0.95 * step / len(regions) for step in (n, n + 1)))
+            tools = self._word_tools(region, locked, part)
+            sweep_all(region, tools, part.span(0, 0.9))
+            if region.settings.consistency:
+                send_back(region, tools, part.span(0.9, 1))
+        self._sightings, self._worded = self._sightings | seen, (*self._worded, *regions)
+
+    def _word_tools(self, region: Region, locked: Annotation, context: RunContext) -> Tools:
+        examples = replace(self.query, annotation=locked).examples(region.view, region.labels)
+        region.drawn = {each.index: each for each in examples}
+        return self.gemini.tools(region.layered, context)
+
+    def _stated(self, masks: Mapping[str, Mask]) -> dict[tuple[str, int], Verdict]:
+        """A sweep from drawn slices ends where calls fail, and nothing is known of the slices beyond."""
+        stated = super()._stated(masks)
+        for region in self.regions:
+            for (label, index), outcome in region.outcomes.items():
+                for way in (-1, 1) if outcome.share is None and not region.has_supports else ():
+                    n = index + way
+                    while n in self.wanted and (label, n) not in region.outcomes and not region.is_drawn(label, n):
+                        stated[label, n] = failed(outcome.failure or "")
+                        n += way
+        return stated
