@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 
 import numpy as np
 from numpy.typing import NDArray
@@ -25,15 +26,15 @@ def locate(
     supports: Sequence[LabelledStack],
     priors: Mapping[str, Prior],
     context: RunContext,
-) -> dict[str, VoxelBox]:
-    """A box in the query's stack for each label of `priors` that seems to be there."""
+) -> tuple[dict[str, VoxelBox], bool]:
+    """A box in the query's stack for each label that seems to be there, surest first; and whether the scan is familiar."""
     labels, view = tuple(priors), query.view()
     step = _step(query, supports, labels)
     indices = range((len(view.stack) - 1) % step // 2, len(view.stack), step)
-    lesson = lesson_of(labels, [(case, case.view()) for case in supports])
-    found = engine.locate(lesson, max(prior.placed for prior in priors.values()), view, indices, context)
+    lesson = replace(lesson_of(labels, [(case, case.view()) for case in supports]), variants=tuple)
+    found, familiar = engine.locate(lesson, max(prior.placed for prior in priors.values()), view, indices, context)
     boxes = {}
-    for label, shares in found.items():
+    for label, shares in sorted(found.items(), key=lambda each: -each[1].max()):
         if shares.max() >= UNSEEN_BELOW:
             kept = np.where(_likeliest_parts(shares, priors[label]), shares, 0)
             along = bounding_box(kept)[0]
@@ -41,7 +42,7 @@ def locate(
             first, last = indices[along.start] - step // 2, indices[along.stop - 1] + step // 2
             if across[0].stop:
                 boxes[label] = (slice(max(first, 0), min(last + 1, len(view.stack))), *across)
-    return boxes
+    return boxes, familiar
 
 
 def _step(query: LabelledStack, supports: Sequence[LabelledStack], labels: Sequence[str]) -> int:

@@ -15,6 +15,7 @@ from segbanana.context import RunContext
 from segbanana.imaging.shapes import decide
 from segbanana.imaging.view import View
 from segbanana.settings import AgentSettings
+from segbanana.supports.stack import LabelledStack
 
 WAVE = 16
 """Slices that are advanced together. It bounds memory, and changes no result."""
@@ -44,6 +45,8 @@ class Region:
     """The slices that the user asked for."""
     has_supports: bool
     settings: AgentSettings
+    cases: Sequence[tuple[LabelledStack, View]] = ()
+    """The supports that show this region, each framed as it is."""
     drawn: dict[int, Example] = field(default_factory=dict)
     outcomes: dict[tuple[str, int], Outcome] = field(default_factory=dict)
     trace: list[dict[str, Any]] = field(default_factory=list)

@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass
+from itertools import takewhile
 
 import numpy as np
 from scipy import ndimage
@@ -9,10 +10,12 @@ from scipy import ndimage
 from segbanana.agent.task import MASK_SIZE, Share
 from segbanana.imaging.shapes import decide, numbered_components
 from segbanana.pipeline.region import Region
+from segbanana.pipeline.shape_vote import shape_vote
 from segbanana.supports.priors import Prior
 
 SMOOTHING = 1 / 70
 """The Gaussian's sigma in millimetres, as a share of the frame's side: thick slices are hardly touched."""
+FAINT_BELOW = 0.3
 RIVAL_ABOVE = 0.5
 """An extra part this large, beside the smallest expected one, may be the real one. It stays."""
 
@@ -27,6 +30,8 @@ class Regularised:
 
 def regularise(region: Region, priors: Mapping[str, Prior]) -> Regularised:
     used = {index for _, index in region.outcomes} | set(region.drawn)
+    # With the empty slice beyond each end, which is smoothed and judged like the rest.
+    used |= {n for end in used for n in (end - 1, end + 1) if n in region.wanted}
     indices = range(min(used, default=0), max(used, default=-1) + 1)
     nothing = np.zeros((MASK_SIZE, MASK_SIZE), dtype=np.float32)
     stacks = {k: np.array([region.shares(n).get(k, nothing) for n in indices]) for k in region.labels if used}
@@ -36,9 +41,17 @@ def regularise(region: Region, priors: Mapping[str, Prior]) -> Regularised:
         failed = np.array([(label, n) in region.outcomes and region.outcomes[label, n].share is None for n in indices])
         filled |= {(label, indices[n]) for n in _fill(stack, failed & ~locked)}
         if region.settings.consistency:
+            for n in _faint_ends(region, label, indices):
+                stack[n - indices.start] = 0
             sigma = SMOOTHING * region.view.frame.side / region.view.gap
             stack[~locked] = ndimage.gaussian_filter1d(stack, sigma, axis=0, mode="nearest")[~locked]
     if region.settings.consistency:
+        organs = {label: stack for label, stack in stacks.items() if priors.get(label, Prior()).placed > 0.5}
+        for label, (vote, weight) in shape_vote(region, organs, indices).items():
+            # What the user drew is worth more than other patients are, for some slices around it.
+            drawn = [n for n in indices if region.is_drawn(label, n)]
+            away = np.array([min((abs(n - d) for d in drawn), default=np.inf) for n in indices])
+            stacks[label] += (vote - stacks[label]) * weight * np.minimum(away / region.reach, 1)[:, None, None]
         for label, mask in decide(stacks, region.layered).items():
             locked = np.array([region.is_drawn(label, n) for n in indices])
             # A range of slices may cut one structure into several parts.
@@ -48,6 +61,13 @@ def regularise(region: Region, priors: Mapping[str, Prior]) -> Regularised:
             pruned |= {(label, indices[n]) for n in np.flatnonzero(stray.sum(axis=(1, 2)) >= 12)}
     shares = {index: {label: stack[n] for label, stack in stacks.items()} for n, index in enumerate(indices)}
     return Regularised(shares, frozenset(filled), frozenset(pruned))
+
+
+def _faint_ends(region: Region, label: str, indices: range) -> list[int]:
+    """The outermost slices, for as long as the critic trusts them far less than the rest. Most are overshoot."""
+    shown = [n for n in indices if region.mask(label, n).any()]
+    faint = min(FAINT_BELOW, 0.4 * max((region.quality(label, n) for n in shown), default=0))
+    return [n for end in (shown, shown[::-1]) for n in takewhile(lambda n: region.quality(label, n) < faint, end)]
 
 
 def _fill(stack: np.ndarray, failed: np.ndarray) -> list[int]:

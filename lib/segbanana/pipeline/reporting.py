@@ -1,6 +1,7 @@
 """Write up a run. Stack indices become the file's own here."""
 
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -17,6 +18,9 @@ from segbanana.pipeline.verdicts import verdicts_of
 from segbanana.report.diagnosis import Verdict, diagnose
 from segbanana.report.schema import SCHEMA, LabelEntry, Report, SliceEntry, SupportEntry
 from segbanana.report.summary import summarise
+
+UNFAMILIAR = "This scan does not look like the supports: check that they show the same anatomy and kind of image."
+UNFAMILIAR_QUALITY = 0.2
 
 
 def build_report(
@@ -42,11 +46,14 @@ def build_report(
     settings = engine.settings.model_dump()
     # A model's folder is a path on this machine, so the report gives its name.
     settings["models"] = dict(zip(("dino", "sam"), engine.revisions, strict=False))
+    summary = summarise(slices, quality, [name for name in names if masks[name].count], slicing.plane)
+    if segmenter.unfamiliar:
+        summary, warnings = f"{UNFAMILIAR} {summary}", [*warnings, UNFAMILIAR]
     return Report(
         schema=SCHEMA,
         complete=not any("failed" in verdict.codes for each in verdicts for verdict in each.values()),
         warnings=list(dict.fromkeys(warnings)),
-        summary=summarise(slices, quality, [name for name in names if masks[name].count], slicing.plane),
+        summary=summary,
         calibrated=False,
         image=query.volume.name,
         labels={label.name: label.value for label in labels},
@@ -82,25 +89,37 @@ def _verdict(
         return Verdict("drawn", 1.0) if masks[label].at(index).any() else Verdict("empty", None)
     if index not in segmenter.wanted:
         return Verdict("skipped", None)
-    return judged.get((label, index), Verdict("empty", None))
+    verdict = judged.get((label, index), Verdict("empty", None))
+    if label in segmenter.unfamiliar and verdict.status == "predicted" and not segmenter.query.annotation.shows(label):
+        quality = min(verdict.quality or 0, UNFAMILIAR_QUALITY)
+        return replace(verdict, quality=quality, findings=(Finding("unfamiliar"), *verdict.findings))
+    return verdict
 
 
 def _entry(index: int, verdicts: Mapping[str, Verdict], slicings: Mapping[str | None, Slicing]) -> SliceEntry:
     slicing = slicings[None]
     centre = (np.array(slicing.grid.shape) - 1) / 2
     centre[slicing.axis] = index
-    qualities = [verdict.quality for verdict in verdicts.values() if verdict.quality is not None]
     supports = dict.fromkeys(support for verdict in verdicts.values() for support in verdict.supports)
     return SliceEntry(
         index=index,
         position=[round(float(x), 3) for x in slicing.grid.to_lps(centre)],
-        quality=_rounded(float(np.mean(qualities))) if qualities else None,
+        quality=_rounded(_slice_quality(list(verdicts.values()))),
         diagnosis=diagnose(verdicts, slicing.sides),
         labels={
             k: LabelEntry(status=v.status, quality=_rounded(v.quality), findings=v.codes) for k, v in verdicts.items()
         },
         supports=[SupportEntry(case=case, index=slicings[case].renumber(n)) for case, n in supports],
     )
+
+
+def _slice_quality(verdicts: Sequence[Verdict]) -> float | None:
+    """The mean over the labels shown. One that may have been missed counts as zero, by how likely that is."""
+    shown = [each.quality for each in verdicts if each.quality is not None and each.status != "empty"]
+    absent = [each.quality for each in verdicts if each.quality is not None and each.status == "empty"]
+    if not shown:
+        return min(absent, default=None)
+    return sum(shown) / (len(shown) + sum(1 - quality for quality in absent))
 
 
 def _volume_quality(verdicts: Sequence[Verdict], mask: Mask) -> float | None:

@@ -19,7 +19,7 @@ from segbanana.pipeline.locate import locate
 from segbanana.pipeline.region import Region
 from segbanana.pipeline.regularise import Regularised, regularise
 from segbanana.pipeline.sweep import sweep_all, sweep_outward
-from segbanana.pipeline.zoom import VoxelBox, Zoom, group_labels, lesson_of
+from segbanana.pipeline.zoom import VoxelBox, Zoom, group_labels, lesson_of, union
 from segbanana.supports.alignment import aligned
 from segbanana.supports.priors import Prior, layered_labels, prior_of
 from segbanana.supports.stack import LabelledStack
@@ -45,6 +45,8 @@ class Segmenter:
         """The marks on a slice, the mask that they gave, and SAM's confidence in it."""
         self._zoomed: dict[tuple[str, ...], _Zoomed] = {}
         self._not_found: set[str] = set()
+        self.unfamiliar: set[str] = set()
+        """The labels whose supports do not look like this scan."""
 
     @property
     def regions(self) -> list[Region]:
@@ -147,15 +149,17 @@ class Segmenter:
         supported = [label for label in labels if self._is_supported(label)]
         drawn = [label for label in labels if label not in supported and self.query.annotation.shows(label)]
         self.priors |= {label: prior_of(label, self.supports) for label in supported}
-        boxes, located = {}, 0.25 if supported else 0
+        boxes: dict[str, VoxelBox] = {}
+        located = 0.25 if supported else 0
         if supported:
             priors = {label: self.priors[label] for label in supported}
-            boxes = locate(self.engine, self.query, self.supports, priors, context.span(0, located))
+            boxes, familiar = locate(self.engine, self.query, self.supports, priors, context.span(0, located))
+            self.unfamiliar |= set() if familiar else set(supported)
         zooms = [Zoom.of(group, self.supports) for group in group_labels(supported, self.supports)]
         zooms += [Zoom(group) for group in group_labels(drawn, [self.query])]
         for n, zoom in enumerate(zooms):
-            found = [boxes[label] for label in zoom.labels if label in boxes]
-            if box := _union([*found, self.query.annotation.box(zoom.labels)]):
+            found = zoom.around(self.query, [box for label, box in boxes.items() if label in zoom.labels])
+            if box := union([found, self.query.annotation.box(zoom.labels)]):
                 part = context.span(*(located + (1 - located) * step / len(zooms) for step in (n, n + 1)))
                 zoomed = self._segmented(zoom, box, part)
                 if wider := self._outgrown(zoomed.region, box):
@@ -167,6 +171,7 @@ class Segmenter:
         view, has_supports = zoom.view(self.query, box), zoom.usual_mm is not None
         lesson = zoom.lesson(self.supports) if has_supports else lesson_of(zoom.labels, [(self.query, view)])
         region = Region(view, zoom.labels, self.layered, self.wanted, has_supports, self.engine.settings.agent)
+        region.cases = zoom.views(self.supports)
         zoomed = _Zoomed(region, zoom, lesson, self.engine.atlas(lesson, context.span(0, 0.3)))
         tools = self._tools(zoomed, context)
         if has_supports:
@@ -195,10 +200,5 @@ class Segmenter:
             or max(edge.sum() for edge in (seen[0], seen[-1], seen[:, 0], seen[:, -1])) < 0.002 * seen.sum()
         ):
             return None
-        wider = _union([box, (box[0], *bounding_box(region.view.frame.to_slice(seen > 0) > 0.5))])
+        wider = union([box, (box[0], *bounding_box(region.view.frame.to_slice(seen > 0) > 0.5))])
         return wider if region.view.frame.side < self.query.whole_frame.side else None
-
-
-def _union(boxes: Sequence[VoxelBox | None]) -> VoxelBox | None:
-    sides = zip(*filter(None, boxes), strict=True)
-    return tuple(slice(min(s.start for s in side), max(s.stop for s in side)) for side in sides) or None

@@ -6,9 +6,12 @@ from segbanana.agent.tools import Tools
 from segbanana.context import RunContext
 from segbanana.imaging.segmentation import dice
 from segbanana.pipeline.region import WAVE, Region
+from segbanana.pipeline.regularise import FAINT_BELOW
 
 SETTLED_ABOVE = 0.95
 """A correction has spread far enough once a redone slice agrees this well with its earlier mask."""
+FADED_BELOW = 0.68
+"""Past its drawn slices, a structure has ended once quality falls to this share of the best. Tracking never says so."""
 
 
 def sweep_all(region: Region, tools: Tools, context: RunContext) -> None:
@@ -32,6 +35,7 @@ def sweep_outward(region: Region, starts: Mapping[str, Collection[int]], tools: 
     seen = {(label, index) for label, index, _ in fronts if region.is_drawn(label, index)}
     shown = {k: [n for n in region.drawn if region.is_drawn(k, n) and region.mask(k, n).any()] for k in region.labels}
     expected, steps = len(region.view.span) * len(starts), 0
+    best: dict[str, float] = {}
     while fronts and not (region.has_supports and steps >= region.reach):
         context.report(f"Segmenting {', '.join(starts)}", len(seen) / max(expected, len(seen) + 2 * len(fronts)))
         moves = {
@@ -50,12 +54,14 @@ def sweep_outward(region: Region, starts: Mapping[str, Collection[int]], tools: 
         region.run(work, tools, context)
         seen |= {move[:2] for move in moves}
         fronts, steps = set(), steps + 1
-        for label, index, way in moves:
+        for label, index, way in sorted(moves):
             mask, earlier = region.mask(label, index), before.get((label, index))
             between = min(shown[label], default=index) < index < max(shown[label], default=index)
             failed = region.outcomes[label, index].share is None and region.mask(label, index - way).any()
+            best[label] = max(best.get(label, 0), region.quality(label, index) if mask.any() else 0)
+            goes_on = mask.any() and region.quality(label, index) >= max(FAINT_BELOW, FADED_BELOW * best[label])
             changed = earlier is not None and dice(mask, earlier) < SETTLED_ABOVE
-            if changed or (earlier is None and (mask.any() or between or failed)):
+            if changed or (earlier is None and (goes_on or between or failed)):
                 fronts.add((label, index, way))
 
 

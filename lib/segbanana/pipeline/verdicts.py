@@ -1,6 +1,8 @@
 """What is finally said about each label on each slice, once consistency has had its turn."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
+
+import numpy as np
 
 from segbanana.agent.task import Finding
 from segbanana.imaging.segmentation import Mask, dice
@@ -19,17 +21,32 @@ ABRUPT_ABOVE = 0.5
 
 def verdicts_of(region: Region, result: Regularised, masks: Mapping[str, Mask]) -> dict[tuple[str, int], Verdict]:
     final = {index: decide(shares, region.layered) for index, shares in result.shares.items()}
+    trusted = {
+        label
+        for label in region.labels
+        if (rated := [region.quality(label, n) for n in final if final[n][label].any()]) and np.median(rated) >= 0.6
+    }
     return {
-        (label, index): _verdict(region, result, final, label, index, bool(masks[label].at(index).any()))
+        (label, index): _verdict(region, result, final, trusted, label, index, bool(masks[label].at(index).any()))
         for label in region.labels
         for index in final
-        if not region.is_drawn(label, index) and ((label, index) in region.outcomes or final[index][label].any())
+        if not region.is_drawn(label, index)
     }
 
 
-def _verdict(region: Region, result: Regularised, final: SliceMasks, label: str, index: int, shown: bool) -> Verdict:
+def _verdict(
+    region: Region,
+    result: Regularised,
+    final: SliceMasks,
+    trusted: Collection[str],
+    label: str,
+    index: int,
+    shown: bool,
+) -> Verdict:
     outcome, mask = region.outcomes.get((label, index)), final[index][label]
     if outcome is None:
+        if finding := _abrupt_end(final, label, index):
+            return Verdict("empty", 0.6, (finding,))
         return Verdict("filled", 0.3, (Finding("smoothed_in"),)) if shown else Verdict("empty", None)
     if outcome.share is None:
         status: Status = "filled" if (label, index) in result.filled and shown else "failed"
@@ -39,7 +56,7 @@ def _verdict(region: Region, result: Regularised, final: SliceMasks, label: str,
     if (label, index) in result.pruned:
         findings = [*(each for each in findings if each.code != "island" and shown), Finding("pruned")]
     if shown != proposed.any():
-        quality = 0.3 if shown else 0.8 - 0.5 * quality
+        quality = 0.3 if shown else 0.75 - 0.25 * quality
         findings = [each for each in findings if each.code == "pruned"] or [
             Finding("smoothed_in" if shown else "smoothed_out")
         ]
@@ -48,6 +65,11 @@ def _verdict(region: Region, result: Regularised, final: SliceMasks, label: str,
     if finding := disagreement(final, label, index, longest_gap(region)) or _abrupt_end(final, label, index):
         findings.append(finding)
         quality = quality * DISAGREEMENT_KEEPS if shown else min(quality, 0.3 if finding.code == "gap" else 0.6)
+    # Votes that stray away from a trusted structure are nearly always wrong, and would bury the real doubts.
+    beside = any(final[n][label].any() for n in (index - 1, index + 1) if n in final)
+    if not shown and not beside and label in trusted:
+        findings = [each for each in findings if each.code not in ("maybe_missed", "smoothed_out")]
+        quality = max(quality, 0.9) if [each.code for each in findings] == ["pruned"] else quality
     if not shown and not findings:
         return Verdict("empty", None, supports=outcome.supports)
     status = "predicted" if shown else "empty"

@@ -7,9 +7,11 @@ from itertools import combinations
 
 import numpy as np
 
+from segbanana.agent.task import Example
 from segbanana.cache import content_key
 from segbanana.engines.local.engine import Lesson
 from segbanana.imaging.view import View
+from segbanana.supports.augmentation import augmented
 from segbanana.supports.stack import LabelledStack
 
 VoxelBox = tuple[slice, ...]
@@ -20,10 +22,17 @@ LEAST_PIXELS = 40
 MOST_SHRINK = 2.5
 """Labels share a frame unless that would show one of them this many times smaller."""
 SLICES_A_CASE = 24
+FEW_SLICES, VARIANTS_A_CASE = 25, 16
+"""Supports with so few slices in all are augmented. More vary enough by themselves."""
 
 
 def side_mm(stack: LabelledStack, box: VoxelBox) -> float:
     return max((s.stop - s.start) * step for s, step in zip(box[1:], stack.slicing.spacing[1:], strict=True))
+
+
+def union(boxes: Sequence[VoxelBox | None]) -> VoxelBox | None:
+    sides = zip(*filter(None, boxes), strict=True)
+    return tuple(slice(min(s.start for s in side), max(s.stop for s in side)) for side in sides) or None
 
 
 def group_labels(labels: Sequence[str], cases: Sequence[LabelledStack]) -> list[tuple[str, ...]]:
@@ -75,11 +84,31 @@ class Zoom:
         extra = max(2, round(0.15 * (box[0].stop - box[0].start)))
         return stack.view(frame, range(max(box[0].start - extra, 0), min(box[0].stop + extra, stack.slicing.shape[0])))
 
+    def around(self, stack: LabelledStack, boxes: Sequence[VoxelBox]) -> VoxelBox | None:
+        """A box around those given, surest first. One that would stretch it far beyond the usual size is a decoy."""
+        box = None
+        for each in boxes:
+            wider = union([box, each]) or each
+            if box is None or side_mm(stack, wider) <= max(
+                1.5 * (self.usual_mm or math.inf), 1.1 * side_mm(stack, box)
+            ):
+                box = wider
+        return box
+
+    def views(self, supports: Sequence[LabelledStack]) -> list[tuple[LabelledStack, View]]:
+        return [(case, self.view(case, box)) for case in supports if (box := case.annotation.box(self.labels))]
+
     def lesson(self, supports: Sequence[LabelledStack]) -> Lesson:
-        views = [(case, self.view(case, box)) for case in supports if (box := case.annotation.box(self.labels))]
-        return lesson_of(self.labels, views)
+        return lesson_of(self.labels, self.views(supports))
 
 
 def lesson_of(labels: tuple[str, ...], views: Sequence[tuple[LabelledStack, View]]) -> Lesson:
     examples = tuple(example for case, view in views for example in case.examples(view, labels, SLICES_A_CASE))
-    return Lesson(labels, examples, content_key(labels, [case.key(view) for case, view in views], len(examples)))
+
+    def variants() -> list[Example]:
+        count = VARIANTS_A_CASE if len(examples) <= FEW_SLICES else 0
+        return [each for case, view in views for each in augmented(case, view, labels, count)]
+
+    return Lesson(
+        labels, examples, content_key(labels, [case.key(view) for case, view in views], len(examples)), variants
+    )

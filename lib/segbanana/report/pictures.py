@@ -82,7 +82,7 @@ class Painter:
             if section.any():
                 inside = _resized(section, width, height)
                 edge = inside & ~ndimage.binary_erosion(inside, iterations=2 if size > 400 else 1)
-                outlines[inside] = (*label.display_colour, _FILL_ALPHA)
+                outlines[inside & (outlines[..., 3] < 255)] = (*label.display_colour, _FILL_ALPHA)
                 outlines[edge] = (*label.display_colour, 255)
         ruler = _round_length(extent.max() / 4)
         return Picture(

@@ -15,6 +15,9 @@ from segbanana.settings import AgentSettings
 Vectors = NDArray[np.float32]
 SHORTLIST = 64
 LEVEL_WEIGHT = 0.05
+FAMILIAR_ABOVE = 0.75
+USUAL_LIKENESS = 0.75
+"""Between two patients' most similar slices. It stands in where there is only one support."""
 
 
 def descriptor(patches: torch.Tensor) -> Vectors:
@@ -42,6 +45,15 @@ def by_marginal_relevance(vectors: Vectors, relevance: Vectors, weight: float) -
         score[order] = -np.inf
         order.append(int(score.argmax()))
     return order
+
+
+def is_familiar(query: Vectors, supports: Vectors, cases: Sequence[object]) -> bool:
+    """Whether some slice of the query is nearly as like the supports as they are like one another."""
+    owners = np.array([str(case) for case in cases])
+    some = np.unique(owners)[:8]
+    among = [(supports[owners == case] @ supports[owners != case].T).max() for case in some if len(some) > 1]
+    usual = min(float(np.median(among)), 0.9) if among else USUAL_LIKENESS
+    return bool((query @ supports.T).max() >= FAMILIAR_ABOVE * usual)
 
 
 class SliceRetriever:

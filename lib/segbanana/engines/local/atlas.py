@@ -16,7 +16,9 @@ from segbanana.imaging.view import View
 from segbanana.models.features import Features, Models
 from segbanana.supports.retrieval import Vectors, descriptor
 
-ROWS, CENTRES = 24_000, 1_200
+METHOD = 3
+"""Part of the cache key: raise it with any change to what a fit gives."""
+ROWS, CENTRES = 40_000, 1_600
 MOST_SLICES = 240
 """The regression samples its pixels from at most this many support slices. Retrieval sees them all."""
 REGISTRATION_CHANNELS = 12
@@ -42,16 +44,22 @@ class Atlas:
 
     @classmethod
     def fit(
-        cls, models: Models, recipe: Recipe, examples: Sequence[Example], labels: Sequence[str], context: RunContext
+        cls,
+        models: Models,
+        recipe: Recipe,
+        examples: Sequence[Example],
+        variants: Sequence[Example],
+        labels: Sequence[str],
+        context: RunContext,
     ) -> "Atlas":
         def features_of(example: Example) -> Features:
             return encode(models, recipe, example.view, example.index, keep=example.case is not None)
 
-        descriptors = []
-        for n, example in enumerate(examples):
-            context.report("Encoding the labelled slices", 0.95 * n / len(examples))
+        taught, descriptors = [*examples, *variants], []
+        for n, example in enumerate(taught):
+            context.report("Encoding the labelled slices", 0.95 * n / len(taught))
             descriptors.append(descriptor(features_of(example)["last"]))
-        chosen = [examples[n] for n in np.random.default_rng(0).permutation(len(examples))[:MOST_SLICES]]
+        chosen = [taught[n] for n in np.random.default_rng(0).permutation(len(taught))[:MOST_SLICES]]
         projection = fit_projection(recipe, [features_of(example) for example in chosen[:48]])
         targets = [targets_of(example, labels, recipe.size) for example in chosen]
 
@@ -62,7 +70,14 @@ class Atlas:
         rows, values = sample_pixels(targets, read, min(ROWS, 1500 * len(chosen)))
         ridge = Ridge.fit(rows, values, min(CENTRES, len(rows) // 6))
         axes = principal_axes(rows, REGISTRATION_CHANNELS)[1]
-        return cls(models, recipe, projection, ridge, axes, np.stack(descriptors).astype(np.float16).astype(np.float32))
+        return cls(
+            models,
+            recipe,
+            projection,
+            ridge,
+            axes,
+            np.stack(descriptors[: len(examples)]).astype(np.float16).astype(np.float32),
+        )
 
     def features(self, view: View, index: int, *, keep: bool = False) -> Features:
         return encode(self.models, self.recipe, view, index, keep=keep)

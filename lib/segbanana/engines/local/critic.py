@@ -15,7 +15,9 @@ from segbanana.imaging.segmentation import dice
 from segbanana.imaging.shapes import components, decide, holes, region_of, ring_gap, side_of
 
 Pixels = NDArray[np.bool_]
-PENALTIES = {"open_ring": 0.04, "island": 0.03, "hole": 0.01}
+PENALTIES = {"open_ring": 0.05, "island": 0.04, "hole": 0.01}
+DICE_BY_AGREEMENT = ((0, 0.4, 0.65, 0.85, 1), (0, 0.2, 0.5, 0.85, 0.98))
+"""Votes that half agree are more often wrong than half right. See "The critic" in docs/method.md."""
 DISAGREE_BELOW = 0.6
 LEAST_PIXELS = 12
 """A vote for fewer pixels than this is noise."""
@@ -79,7 +81,7 @@ def _assess(mask: Pixels, shares: Sequence[Share], opinions: Sequence[Pixels], u
         if not seen:
             return Assessment(1.0)
         share = len(seen) / len(opinions)
-        return Assessment(0.8 * (1 - share), (Finding("maybe_missed", region_of(np.any(seen, axis=0)), share),))
+        return Assessment(1 - 0.85 * share, (Finding("maybe_missed", region_of(np.any(seen, axis=0)), share),))
     agreement = float(np.mean([dice(mask, opinion) for opinion in opinions]))
     likely = np.mean(shares, axis=0)
     expected = 2 * float(likely[mask].sum()) / (int(mask.sum()) + float(likely[likely > 0.15].sum()))
@@ -88,7 +90,8 @@ def _assess(mask: Pixels, shares: Sequence[Share], opinions: Sequence[Pixels], u
         findings.append(Finding("disagreement", amount=agreement))
     elif (disputed := _disputed(mask, opinions)) is not None:
         findings.append(disputed)
-    quality = (agreement + expected) / 2 - sum(PENALTIES.get(finding.code, 0) for finding in findings)
+    quality = float(np.interp((agreement + expected) / 2, *DICE_BY_AGREEMENT))
+    quality -= sum(PENALTIES.get(finding.code, 0) for finding in findings)
     return Assessment(max(quality, 0.0), tuple(findings))
 
 

@@ -1,6 +1,6 @@
 """Puts the local tools together for one region of a scan."""
 
-from collections.abc import Collection, Sequence
+from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 
@@ -14,16 +14,16 @@ from segbanana.agent.task import Example
 from segbanana.agent.tools import Tools
 from segbanana.cache import DiskCache, content_key
 from segbanana.context import RunContext
-from segbanana.engines.local.atlas import Atlas
+from segbanana.engines.local.atlas import METHOD, Atlas
 from segbanana.engines.local.critic import MeasuringCritic
 from segbanana.engines.local.editor import LocalEditor
 from segbanana.engines.local.generator import LocalGenerator
-from segbanana.engines.local.hypercolumns import COARSE, FINE, Recipe
+from segbanana.engines.local.hypercolumns import COARSE, FINE, OWN, Recipe
 from segbanana.engines.local.proposers import Proposers
 from segbanana.imaging.view import View
 from segbanana.models.features import Models, load_models
 from segbanana.settings import Settings
-from segbanana.supports.retrieval import SliceRetriever, descriptor
+from segbanana.supports.retrieval import SliceRetriever, descriptor, is_familiar
 
 
 @dataclass(frozen=True, eq=False)
@@ -33,6 +33,8 @@ class Lesson:
     labels: tuple[str, ...]
     examples: tuple[Example, ...]
     key: str
+    variants: Callable[[], Sequence[Example]] = tuple
+    """More slices for the regression alone. They are made only if its fit is not cached."""
 
 
 class LocalEngine:
@@ -53,17 +55,22 @@ class LocalEngine:
 
     def locate(
         self, lesson: Lesson, placed: float, view: View, indices: Sequence[int], context: RunContext
-    ) -> dict[str, NDArray[np.float32]]:
-        """Coarse probabilities as [slice of `indices`, row, column]. `placed`, 0 to 1, is how much position tells."""
+    ) -> tuple[dict[str, NDArray[np.float32]], bool]:
+        """Coarse probabilities as [slice of `indices`, row, column], and whether the scan is like the supports at all.
+
+        `placed`, from 0 to 1, is how much position tells.
+        """
         recipe = replace(COARSE, position=COARSE.position * placed, level=COARSE.level * placed)
         atlas, found = self._atlas(lesson, recipe, context.span(0, 0.5)), []
         for n, index in enumerate(indices):
             context.report("Locating", 0.5 + 0.5 * n / len(indices))
             found.append(atlas.ridge.predict(atlas.columns(view, index)).clamp(0, 1))
-        return dict(zip(lesson.labels, torch.stack(found, dim=1).numpy(), strict=True))
+        looks = np.stack([descriptor(atlas.features(view, index)["last"]) for index in indices])
+        familiar = is_familiar(looks, atlas.descriptors, [example.case for example in lesson.examples])
+        return dict(zip(lesson.labels, torch.stack(found, dim=1).numpy(), strict=True)), familiar
 
     def atlas(self, lesson: Lesson, context: RunContext) -> Atlas:
-        return self._atlas(lesson, FINE, context)
+        return self._atlas(lesson, FINE if lesson.examples[0].case is not None else OWN, context)
 
     def tools(
         self, atlas: Atlas, lesson: Lesson, drawn: Sequence[Example], layered: Collection[str], context: RunContext
@@ -86,11 +93,13 @@ class LocalEngine:
 
     def _atlas(self, lesson: Lesson, recipe: Recipe, context: RunContext) -> Atlas:
         if lesson.examples[0].case is None:
-            return Atlas.fit(self.models, recipe, lesson.examples, lesson.labels, context)
-        key = content_key(__version__, lesson.key, recipe, self.models.revisions, self.models.device.type)
+            return Atlas.fit(self.models, recipe, lesson.examples, (), lesson.labels, context)
+        key = content_key(__version__, METHOD, lesson.key, recipe, self.models.revisions, self.models.device.type)
         arrays = self._cache.get(key)
         if arrays is None:
-            arrays = Atlas.fit(self.models, recipe, lesson.examples, lesson.labels, context).to_arrays()
+            arrays = Atlas.fit(
+                self.models, recipe, lesson.examples, lesson.variants(), lesson.labels, context
+            ).to_arrays()
             self._cache.put(key, arrays)
         # Through the stored form either way, so that a cached atlas gives the very same voxels.
         return Atlas.from_arrays(

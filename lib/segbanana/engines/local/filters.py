@@ -1,13 +1,13 @@
 """Blur and resize small square tensors."""
 
-from functools import cache
+from functools import lru_cache
 
 import torch
 from torch import Tensor
 from torch.nn import functional
 
 
-@cache
+@lru_cache(maxsize=256)
 def _gaussian(size: int, sigma: float) -> Tensor:
     steps = torch.arange(size)
     weights = torch.exp(-((steps[:, None] - steps) ** 2) / (2 * sigma**2))
@@ -18,6 +18,12 @@ def _gaussian(size: int, sigma: float) -> Tensor:
 def blur(images: Tensor, sigma: float) -> Tensor:
     weights = _gaussian(images.shape[-1], sigma)
     return weights @ images @ weights.T
+
+
+def blur_volume(volumes: Tensor, sigma: float, aspect: float) -> Tensor:
+    """`aspect` is the distance between slices, in pixels."""
+    across = _gaussian(volumes.shape[-3], round(max(sigma / aspect, 0.01), 2))
+    return (across @ blur(volumes, sigma).flatten(-2)).view(volumes.shape)
 
 
 def resize(images: Tensor, size: int) -> Tensor:

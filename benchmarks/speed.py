@@ -1,0 +1,68 @@
+"""Time and memory on one query, with the supports cached: python -m benchmarks.speed chaos"""
+
+import argparse
+import resource
+import sys
+import time
+from collections.abc import Callable
+
+import numpy as np
+
+from segbanana import Session
+from segbanana.evaluation.metrics import dice_by_label
+from segbanana.imaging.segmentation import Mask, Segmentation
+
+from .baselines.drawn import drawing_plane, drawn_slices
+from .tasks import folds_of
+
+
+def timed(what: str, work: Callable[[], object]) -> float:
+    started = time.monotonic()
+    work()
+    print(f"{what}: {(seconds := time.monotonic() - started):.1f} s", flush=True)
+    return seconds
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser("python -m benchmarks.speed", description=__doc__)
+    parser.add_argument("task", help="a folder in SEGBANANA_DATA that holds supports/ and queries/")
+    parser.add_argument("--sam", action="store_true", help="also time stock SAM 2.1, which takes minutes")
+    options = parser.parse_args()
+    fold, other, *_ = folds_of(options.task)
+    case, truth = fold.query, fold.query.segmentation
+    timed(
+        "Another query first, to load the models and cache the supports",
+        Session(other.query.volume, supports=fold.supports).run,
+    )
+
+    session = Session(case.volume, supports=fold.supports)
+    full = timed(f"A run on {case.volume.grid}", session.run)
+    report = session.run().report
+    shown = [each for each in report["slices"] if any(e["status"] == "predicted" for e in each["labels"].values())]
+    worst = min(shown, key=lambda each: each["quality"] or 0)
+    keep = np.zeros(truth.grid.shape, dtype=bool)
+    np.moveaxis(keep, report["slice_axis"], 0)[worst["index"]] = True
+    masks = {name: Mask.crop(mask.full() & keep) for name, mask in truth.masks.items()}
+    absent = {name: [worst["index"]] for name, mask in masks.items() if not mask.count}
+    again = timed(
+        "Refining after one corrected slice",
+        lambda: session.refine(drawn=Segmentation(truth.grid, truth.labels, masks), absent=absent),
+    )
+    peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * (1 if sys.platform == "darwin" else 1024)
+    print(f"Refining took {again / full:.0%} of a run. Peak memory: {peak / 1e9:.2f} GB", flush=True)
+
+    if options.sam:
+        from .baselines import sam_video
+
+        sam_video.load("cpu")
+        plane, found = drawing_plane(case), []
+        stock = timed(
+            "Stock SAM 2.1", lambda: found.append(sam_video.segment(drawn_slices(truth, plane), case.volume, plane))
+        )
+        print(
+            f"It took {stock / full:.1f} times as long. Its Dice from drawn slices: {dice_by_label(found[0], case)}"
+        )
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,20 @@
+"""The public tasks, from the folder that SEGBANANA_DATA names."""
+
+import os
+from pathlib import Path
+
+from segbanana.evaluation.folds import Fold, plan_folds
+from segbanana.supports.folder import read_supports
+from segbanana.supports.support_set import SupportSet
+
+
+def read_task(task: str, part: str) -> SupportSet:
+    if not (data := os.environ.get("SEGBANANA_DATA")):
+        raise SystemExit("Set SEGBANANA_DATA to the folder of public scans.")
+    return read_supports(Path(data, task, part))
+
+
+def folds_of(task: str, supports_from: str | None = None, count: int | None = None) -> tuple[Fold, ...]:
+    """Each query with the first `count` supports, which may be another task's."""
+    supports = read_task(supports_from or task, "supports")
+    return plan_folds(SupportSet.of(supports.cases[:count], supports.labels), read_task(task, "queries")).folds

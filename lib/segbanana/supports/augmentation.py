@@ -1,0 +1,58 @@
+"""Support slices turned, rescaled and re-contrasted, so that a few cases stand for more patients."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+from numpy.typing import NDArray
+from scipy import ndimage
+
+from segbanana.agent.task import Example
+from segbanana.imaging.view import View
+from segbanana.supports.stack import LabelledStack
+
+MOST_DEGREES, MOST_SHIFT, MOST_RESCALING, MOST_GAMMA = 25, 0.05, 0.15, 0.4
+GAINS = (0.3, 1.0, 0.5, 1.0, 1.4, 1.0)
+"""In turn, for the labelled structures alone: iron, fat or contrast can make an organ darker or brighter."""
+
+
+@dataclass(frozen=True, eq=False)
+class _Recontrasted(View):
+    case: LabelledStack | None = None
+    labels: Sequence[str] = ()
+    gamma: float = 1.0
+    gain: float = 1.0
+
+    def picture(self, index: int, size: int) -> NDArray[np.uint8]:
+        grey = (super().picture(index, size) / 255) ** self.gamma
+        if self.case and self.gain != 1:
+            inside = np.any([self.case.annotation.at(label, index) for label in self.labels], axis=0)
+            gain = 1 + (self.gain - 1) * ndimage.gaussian_filter(self.frame.to_canvas(inside, size), size / 200)
+            grey = (grey.T * gain.T).T
+        return np.rint(255 * grey.clip(0, 1)).astype(np.uint8)
+
+
+def augmented(case: LabelledStack, view: View, labels: Sequence[str], count: int) -> list[Example]:
+    """Seeded by the case alone, so that their cached features outlive a change to the other supports."""
+    known = [each.index for each in case.examples(view, labels) if each.index in view.span]
+    shown = [index for index in known if any(case.annotation.at(label, index).any() for label in labels)]
+    random, frame, examples = np.random.default_rng(list(case.digest.encode())), view.frame, []
+    count = min(count, 4 * len(shown))
+    for n in range(count):
+        index = shown[(2 * n + 1) * len(shown) // (2 * count)]
+        turn, down, right, scale, gamma = (float(each) for each in random.uniform(-1, 1, 5))
+        moved = replace(
+            frame,
+            centre=(
+                frame.centre[0] + MOST_SHIFT * frame.side * down,
+                frame.centre[1] + MOST_SHIFT * frame.side * right,
+            ),
+            side=frame.side * (1 + MOST_RESCALING * scale),
+            degrees=frame.degrees + MOST_DEGREES * turn,
+        )
+        gain = GAINS[random.integers(len(GAINS))]
+        varied = _Recontrasted(
+            view.stack, moved, view.gap, view.span, view.window, case, labels, np.exp(MOST_GAMMA * gamma), gain
+        )
+        examples += [each for each in case.examples(varied, labels) if each.index == index]
+    return examples
