@@ -9,7 +9,7 @@ import pytest
 from application import slicer
 from fake_server import FakeServer
 from SegBanana import SegBananaError
-from SegBananaLib import Client, Task
+from SegBananaLib import Client, SelfTest, Task
 
 
 def stall(handler):
@@ -174,3 +174,9 @@ def self_signed(path):
     private = key.private_bytes(pem, serialization.PrivateFormat.PKCS8, serialization.NoEncryption())
     path.write_bytes(private + builder.sign(key, hashes.SHA256()).public_bytes(pem))
     return path
+
+
+def test_the_self_test_leaves_a_scene_with_work_in_it_alone(app, volume):
+    with pytest.raises(SegBananaError, match="Save your work"):
+        SelfTest.SegBananaTest().runTest()
+    assert volume.GetScene() is app.scene
