@@ -86,6 +86,7 @@ def test_a_failure_is_never_an_empty_slice(server, kind, failed):
     report = segment(phantom()[0], target="ball", settings=hosted(**ONE_DRAW)).report
     assert [n for n, status in enumerate(statuses(report)) if status == "failed"] == list(failed)
     assert report["summary"].startswith("The result is partial")
+    assert "Found no" not in report["summary"]
 
 
 def test_a_structure_that_is_not_there_is_an_answer(server):

@@ -20,6 +20,7 @@ from segbanana.pipeline.sweep import sweep_all, sweep_outward
 from segbanana.pipeline.words import failed, regions_of, unanswered
 from segbanana.report.diagnosis import Verdict
 from segbanana.report.schema import Report
+from segbanana.report.summary import summarise
 from segbanana.supports.stack import LabelledStack
 
 Segmented = tuple[dict[str, Mask], list[tuple[Region, Regularised]]]
@@ -67,7 +68,13 @@ class HostedSegmenter(Segmenter):
                 "Run it again, or raise --max-cost: cached replies cost nothing."
             )
         if not report["complete"]:
-            report["summary"] = f"The result is partial: what is not marked may still be there. {report['summary']}"
+            # A label with no mask has no quality. Left in, it would be summed up as not found.
+            marked = {label: quality for label, quality in report["quality"].items() if quality is not None}
+            old, new = (
+                summarise(report["slices"], q, list(marked), slicing.plane) for q in (report["quality"], marked)
+            )
+            summary = report["summary"].replace(old, new)
+            report["summary"] = f"The result is partial: what is not marked may still be there. {summary}".strip()
 
     def _segment(self, labels: Sequence[str], guidance: Guidance, context: RunContext) -> Segmented:
         return super().segment(labels, guidance, context)

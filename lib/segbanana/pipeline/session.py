@@ -98,7 +98,7 @@ class Session:
         labels = self._chosen(request)
         names, slicing = [label.name for label in labels], request.slicing
         if self._segmenter is None:
-            context.report("Loading the models", 0)
+            context.report("Starting" if self._settings.engine == "gemini" else "Loading the models", 0)
             self._segmenter = self._new_segmenter(request, names)
         segmenter = self._segmenter
         masks, regions = segmenter.segment(names, request.guidance, context.span(0, 0.98))
