@@ -1,14 +1,14 @@
 """Small made-up patients: a bright and a dark organ in a noisy body, a little different for each seed."""
 
 import numpy as np
-from imaging.scans import make_grid, make_segmentation
 from scipy import ndimage
 
+from imaging.scans import make_grid, make_segmentation
+from segbanana.cache import content_key
 from segbanana.imaging.segmentation import Mask, Segmentation, dice
 from segbanana.imaging.volume import Volume
 from segbanana.supports.case import Coverage, SupportCase
 from segbanana.supports.support_set import SupportSet
-from segbanana.cache import content_key
 
 SHAPE = (72, 64, 6)
 

@@ -1,8 +1,8 @@
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
-from scripted import Script, candidate, kept, task
 
+from scripted import Script, candidate, kept, task
 from segbanana import Cancelled, ModelError, RunContext, Settings
 from segbanana.agent.loop import run_wave
 from segbanana.agent.task import Correction, Decision, Failure

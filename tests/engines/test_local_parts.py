@@ -1,8 +1,8 @@
 import numpy as np
 import torch
+
 from imaging.test_frame import disc
 from scripted import task
-
 from segbanana.agent.task import Candidate, Correction, Example, Failure
 from segbanana.agent.tools import CritiqueRequest, EditRequest
 from segbanana.engines.local.critic import MeasuringCritic

@@ -2,8 +2,8 @@ import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
-from imaging.scans import ORDERS
 
+from imaging.scans import ORDERS
 from segbanana.imaging.frame import Frame
 from segbanana.imaging.segmentation import Mask, dice
 from segbanana.imaging.shapes import centroid, decide, holes, ring_gap

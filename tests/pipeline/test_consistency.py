@@ -2,9 +2,9 @@
 
 import numpy as np
 import pytest
+
 from imaging.test_frame import disc
 from scripted import Script
-
 from segbanana import RunContext, Settings
 from segbanana.agent.task import Candidate, Failure
 from segbanana.engines.local.critic import MeasuringCritic

@@ -7,9 +7,9 @@ import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
+
 from imaging.scans import ORDERS, make_segmentation
 from phantoms import only, patient, stored_as, supports
-
 from segbanana import Box, Click, InputError, Session
 from segbanana.imaging.slicing import Slicing
 from segbanana.language.names import labels_in

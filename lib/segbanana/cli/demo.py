@@ -21,9 +21,11 @@ def demo(
     result_path = output / "result.seg.nrrd"
     shown = ", ".join(str(index) for index in sample.shown)
     say(f"A chest CT of {sample.reference.grid.shape[2]} slices. Slices {shown} are drawn; the rest are not. Running:")
-    say(f"  segbanana segment {sample.image} --drawn {sample.drawn} -o {result_path}\n", "bold")
+    absent = sample.absent()
+    flags = "".join(f' --absent "{name}:{index}"' for name, indices in absent.items() for index in indices)
+    say(f"  segbanana segment {sample.image} --drawn {sample.drawn}{flags} -o {result_path}\n", "bold")
 
-    session = Session(sample.image, drawn=sample.drawn)
+    session = Session(sample.image, drawn=sample.drawn, absent=absent)
     result, saved = run_and_save(session, result_path, False, [sample.image, sample.drawn])
     print_report(result.report, {"Dice on slices\nnot shown": sample.score(result.segmentation)})
     finish(result, saved)

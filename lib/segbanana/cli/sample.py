@@ -43,6 +43,14 @@ class Sample:
         shown = np.flatnonzero(read_segmentation(drawn, volume).flatten().any(axis=(0, 1)))
         return cls(image, drawn, reference, [int(index) for index in shown])
 
+    def absent(self) -> dict[str, list[int]]:
+        """The shown slices that lack a label. The thoracic spine runs on into the lumbar with no edge to see."""
+        drawn = read_segmentation(self.drawn, read_volume(self.image)).masks
+        lacking = {
+            name: [k for k in DRAWN_SLICES if not drawn[name].full()[:, :, k].any()] for name in LABELS if name in drawn
+        }
+        return {name: indices for name, indices in lacking.items() if indices}
+
     def score(self, result: Segmentation) -> dict[str, float]:
         """Each label's Dice against the reference, over the slices that were not shown."""
         return {

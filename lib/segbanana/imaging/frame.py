@@ -8,6 +8,8 @@ from numpy.typing import NDArray
 from PIL import Image
 from scipy import ndimage
 
+from segbanana.imaging.windowing import FULL_RANGE, Window
+
 CANVAS = 224
 """Pixels along a side. SAM 2.1's attention windows and DINO's patches both tile it exactly."""
 
@@ -52,16 +54,15 @@ class Frame:
         matrix[:2] /= np.array(self.spacing)[:, None]
         return matrix
 
-    def render(self, picture: NDArray[np.uint8], size: int = CANVAS) -> NDArray[np.uint8]:
+    def render(self, picture: NDArray, size: int = CANVAS, window: Window = FULL_RANGE) -> NDArray[np.uint8]:
         """A grey or colour slice on the canvas; black where the square leaves the slice."""
-        return _resample(
-            self._blurred(picture, size), self.canvas_to_slice(size), (size, size), Image.Resampling.BICUBIC
-        )
+        part, matrix = self._part(picture, size)
+        return _resample(self._blurred(window.apply(part), size), matrix, (size, size), Image.Resampling.BICUBIC)
 
     def to_canvas(self, share: NDArray, size: int) -> NDArray[np.float32]:
         """A mask or probabilities on the slice, as the share of each canvas pixel that they fill."""
-        share = self._blurred(share.astype(np.float32), size)
-        return _resample(share, self.canvas_to_slice(size), (size, size), Image.Resampling.BILINEAR)
+        part, matrix = self._part(share, size)
+        return _resample(self._blurred(part.astype(np.float32), size), matrix, (size, size), Image.Resampling.BILINEAR)
 
     def to_slice(self, share: NDArray) -> NDArray[np.float32]:
         """Probabilities on a canvas, back on the slice; zero outside the square."""
@@ -69,6 +70,16 @@ class Frame:
         finer = size * min(self.spacing) / self.side
         share = ndimage.gaussian_filter(share.astype(np.float32), _antialiasing(finer))
         return _resample(share, np.linalg.inv(self.canvas_to_slice(size)), self.shape, Image.Resampling.BILINEAR)
+
+    def _part(self, array: NDArray, size: int) -> tuple[NDArray, NDArray[np.float64]]:
+        """Only what the canvas draws on, as slices can be large; and the matrix from the canvas to that part."""
+        matrix = self.canvas_to_slice(size)
+        corners = matrix[:2] @ [[0, 0, size, size], [0, size, 0, size], [1, 1, 1, 1]]
+        margin = 4 + 2 * self.side / size / min(self.spacing)
+        start = np.clip(corners.min(axis=1) - margin, 0, np.array(self.shape) - 1).astype(int)
+        stop = np.maximum(corners.max(axis=1) + margin, start + 1).astype(int)
+        matrix[:2, 2] -= start
+        return array[start[0] : stop[0], start[1] : stop[1]], matrix
 
     def _blurred(self, array: NDArray, size: int) -> NDArray:
         sigmas = [_antialiasing(self.side / size / spacing) for spacing in self.spacing]

@@ -33,7 +33,7 @@ class View:
         return percentile_window(self.stack[self.span.start : self.span.stop : step, *self.frame.box])
 
     def picture(self, index: int, size: int) -> NDArray[np.uint8]:
-        return self.frame.render(self.window.apply(self.stack[index]), size)
+        return self.frame.render(self.stack[index], size, self.window)
 
     def canvas(self, index: int) -> NDArray[np.uint8]:
         if index not in self._canvases:

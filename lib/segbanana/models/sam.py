@@ -18,24 +18,24 @@ NEGATIVE, POSITIVE, BOX_START, BOX_END = 0, 1, 2, 3
 
 
 class Sam:
-    def __init__(self, weights: Weights, device: torch.device) -> None:
+    def __init__(self, weights: Weights, device: torch.device, size: int = CANVAS) -> None:
         from transformers import Sam2VideoConfig, Sam2VideoModel
 
-        self.weights, self.device = weights, device
+        self.weights, self.device, self.size = weights, device, size
         with loading(weights, "a SAM 2.1 model"):
             config = Sam2VideoConfig.from_pretrained(weights.folder)
-            config.image_size = config.prompt_encoder_config.image_size = CANVAS
-            config.vision_config.backbone_feature_sizes = [[CANVAS // stride] * 2 for stride in (4, 8, 16)]
-            config.memory_attention_rope_feat_sizes = [CANVAS // 16] * 2
+            config.image_size = config.prompt_encoder_config.image_size = size
+            config.vision_config.backbone_feature_sizes = [[size // stride] * 2 for stride in (4, 8, 16)]
+            config.memory_attention_rope_feat_sizes = [size // 16] * 2
             model, info = Sam2VideoModel.from_pretrained(
                 weights.folder, config=config, output_loading_info=True, dtype=torch.float32
             )
             require_all(info)
         self._model = model = model.eval().requires_grad_(False).to(device)
         with torch.inference_mode():
-            blank = torch.zeros(1, 256, CANVAS // 16, CANVAS // 16, device=device)
+            blank = torch.zeros(1, 256, size // 16, size // 16, device=device)
             self._position = _tokens(model.vision_encoder.neck.position_encoding(blank.shape, device, blank.dtype))
-            position = model.memory_encoder(blank, blank.new_zeros(1, 1, CANVAS, CANVAS))[1]
+            position = model.memory_encoder(blank, blank.new_zeros(1, 1, size, size))[1]
             self._memory_position = _tokens(position) + model.memory_temporal_positional_encoding[-1]
             self._decoder_position = model.get_image_wide_positional_embeddings()
 
@@ -56,7 +56,7 @@ class Sam:
     def remember(self, image: Encoded, masks: Tensor) -> Tensor:
         """[mask, token, channel] memories of a canvas with each of `masks`, as if it were a frame of a video."""
         model, config = self._model, self._model.config
-        masks = functional.interpolate(masks[:, None].to(self.device), size=CANVAS, mode="bilinear") > 0.5
+        masks = functional.interpolate(masks[:, None].to(self.device), size=self.size, mode="bilinear") > 0.5
         scaled = masks * config.sigmoid_scale_for_mem_enc + config.sigmoid_bias_for_mem_enc
         memory = model.memory_encoder(self._batch(image["image16"], len(masks)), scaled.float())[0].flatten(2).mT
         return memory + ~masks.flatten(1).any(1)[:, None, None] * model.occlusion_spatial_embedding_parameter

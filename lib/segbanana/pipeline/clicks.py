@@ -18,6 +18,7 @@ from segbanana.pipeline.zoom import Zoom
 from segbanana.supports.stack import LabelledStack
 
 Pixels = NDArray[np.bool_]
+MOST_WIDENINGS = 3
 
 
 @dataclass(frozen=True)
@@ -119,7 +120,13 @@ def _ask(
         return ask(box if prior is None else prior, prior)
     rough = ask(None, None)[0]
     rough = np.any([np.zeros_like(rough), *(p for p in components(rough) if any(p[point] for point in inside))], axis=0)
-    return ask(rough, rough if rough.any() else None)
+    found, score = ask(rough, rough if rough.any() else None)
+    for _ in range(MOST_WIDENINGS):  # a mask that has grown much may have been cut off by its view
+        if found.sum() < 1.3 * rough.sum() or not found.any():
+            break
+        rough = found
+        found, score = ask(rough, rough)
+    return found, score
 
 
 def _on_canvas(frame: Frame, pixel: tuple[int, ...]) -> Point:

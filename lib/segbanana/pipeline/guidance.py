@@ -85,6 +85,13 @@ def with_absent(guidance: Guidance, label: str, indices: Iterable[int], slicing:
     return Guidance(guidance.drawn.with_slices(label, slices), guidance.clicks, guidance.boxes, guidance.across)
 
 
+def marked_intensities(guidance: Guidance, stack: np.ndarray, labels: Sequence[str]) -> list[np.ndarray]:
+    """The voxels around each positive click on `labels`, and around the middle of each box."""
+    voxels = [click.ijk for click in guidance.clicks if click.positive and click.label in labels]
+    voxels += [tuple(np.add(box.first, box.last) // 2) for box in guidance.boxes if box.label in labels]
+    return [stack[n, max(row - 3, 0) : row + 4, max(column - 3, 0) : column + 4] for n, row, column in voxels]
+
+
 def stack_index(index: int, slicing: Slicing, option: str) -> int:
     if not isinstance(index, Integral) or not 0 <= index < slicing.shape[0]:
         raise InputError(

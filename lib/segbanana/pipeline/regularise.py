@@ -39,7 +39,8 @@ def regularise(region: Region, priors: Mapping[str, Prior]) -> Regularised:
     for label, stack in stacks.items():
         locked = np.array([region.is_drawn(label, n) for n in indices])
         failed = np.array([(label, n) in region.outcomes and region.outcomes[label, n].share is None for n in indices])
-        filled |= {(label, indices[n]) for n in _fill(stack, failed & ~locked)}
+        tried = np.array([(label, n) in region.outcomes for n in indices])
+        filled |= {(label, indices[n]) for n in _fill(stack, failed & ~locked, (tried & ~failed) | locked)}
         if region.settings.consistency:
             for n in _faint_ends(region, label, indices):
                 stack[n - indices.start] = 0
@@ -70,8 +71,8 @@ def _faint_ends(region: Region, label: str, indices: range) -> list[int]:
     return [n for end in (shown, shown[::-1]) for n in takewhile(lambda n: region.quality(label, n) < faint, end)]
 
 
-def _fill(stack: np.ndarray, failed: np.ndarray) -> list[int]:
-    good = np.flatnonzero(~failed)
+def _fill(stack: np.ndarray, failed: np.ndarray, known: np.ndarray) -> list[int]:
+    good = np.flatnonzero(known)
     between = [int(n) for n in np.flatnonzero(failed) if good.size and good[0] < n < good[-1]]
     for n in between:
         before, after = good[good < n][-1], good[good > n][0]

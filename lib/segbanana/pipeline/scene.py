@@ -5,6 +5,8 @@ from collections.abc import Sequence
 from dataclasses import replace
 from weakref import WeakKeyDictionary
 
+from numpy.typing import NDArray
+
 from segbanana.errors import InputError
 from segbanana.imaging.segmentation import Segmentation
 from segbanana.imaging.slicing import OBLIQUE_DEGREES, PLANES, Plane, Slicing, acquired_plane, plane_across
@@ -65,13 +67,18 @@ def stacked(case: SupportCase, query: Slicing) -> LabelledStack:
     return LabelledStack.of(case, Slicing.of(grid, plane))
 
 
-def windowed(stacks: Sequence[LabelledStack], labels: Sequence[str]) -> list[LabelledStack]:
-    """CT scans share one Hounsfield window, chosen by the labelled voxels. Others are windowed region by region."""
+def windowed(
+    stacks: Sequence[LabelledStack], labels: Sequence[str], clicked: Sequence[NDArray] = ()
+) -> list[LabelledStack]:
+    """CT scans share one Hounsfield window, chosen by the labelled and `clicked` intensities.
+
+    Others are windowed region by region.
+    """
     scans = [stack for stack in stacks if _is_ct(stack.volume)]
     masks = [
         (s, s.annotation.masks[label]) for label in labels for s in [s for s in scans if s.annotation.shows(label)][:1]
     ]
-    shared = ct_window(s.slicing.to_stack(s.volume.voxels)[mask.box][mask.inside] for s, mask in masks)
+    shared = ct_window([*(s.slicing.to_stack(s.volume.voxels)[mask.box][mask.inside] for s, mask in masks), *clicked])
 
     def window(stack: LabelledStack) -> Window | None:
         return FULL_RANGE if stack.volume.is_colour else shared if stack in scans else None

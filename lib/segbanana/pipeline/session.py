@@ -15,7 +15,7 @@ from segbanana.imaging.labels import Label
 from segbanana.imaging.segmentation import Segmentation
 from segbanana.imaging.slicing import Slicing
 from segbanana.language.names import exact_label, labels_in
-from segbanana.pipeline.guidance import Box, Click, stack_index
+from segbanana.pipeline.guidance import Box, Click, marked_intensities, stack_index
 from segbanana.pipeline.request import Request, named_in_words, read_drawn
 from segbanana.pipeline.result import Result
 from segbanana.pipeline.scene import choose_plane, stacked, windowed
@@ -149,7 +149,9 @@ class Session:
         from segbanana.pipeline.segmenter import Segmenter
 
         query = LabelledStack(None, "", self.volume, request.slicing, request.guidance.drawn)
-        *supports, query = windowed([*self._supports, query], names)
+        unshown = [name for name in names if not any(case.annotation.shows(name) for case in self._supports)]
+        clicked = marked_intensities(request.guidance, request.slicing.to_stack(self.volume.voxels), unshown)
+        *supports, query = windowed([*self._supports, query], names, clicked)
         query = replace(query, annotation=Annotation(request.slicing.shape))
         if not self._is_hosted:
             return Segmenter(LocalEngine(self._settings), query, supports, self._wanted)

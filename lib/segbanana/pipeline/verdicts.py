@@ -15,6 +15,7 @@ from segbanana.report.schema import Status
 
 DISAGREEMENT_KEEPS = 0.85
 """What is left of a slice's quality when it still disagrees with its neighbours."""
+DRIFT = 0.4
 ABRUPT_ABOVE = 0.5
 """A structure whose last slice has this share of its largest area has probably been cut short."""
 
@@ -62,6 +63,9 @@ def _verdict(
         ]
     elif shown and (label, index) not in result.pruned:
         quality *= dice(mask, proposed) ** 0.25
+    if shown and (beyond := _beyond_drawn(region, label, index)):
+        quality *= max(1 - DRIFT * beyond, 0.6)
+        findings += [Finding("far_from_drawn")] * (DRIFT * beyond > 0.2)
     if finding := disagreement(final, label, index, longest_gap(region)) or _abrupt_end(final, label, index):
         findings.append(finding)
         quality = quality * DISAGREEMENT_KEEPS if shown else min(quality, 0.3 if finding.code == "gap" else 0.6)
@@ -74,6 +78,14 @@ def _verdict(
         return Verdict("empty", None, supports=outcome.supports)
     status = "predicted" if shown else "empty"
     return Verdict(status, quality, tuple(findings), outcome.edits, outcome.sent_back, outcome.supports)
+
+
+def _beyond_drawn(region: Region, label: str, index: int) -> float:
+    """How far a slice lies outside all that guide it, in frame sides. Votes agree on a wrong track too."""
+    drawn = [n for n in region.drawn if region.is_drawn(label, n)]
+    if region.has_supports or not drawn:
+        return 0
+    return max(min(drawn) - index, index - max(drawn), 0) * region.view.gap / region.view.frame.side
 
 
 def _abrupt_end(final: SliceMasks, label: str, index: int) -> Finding | None:

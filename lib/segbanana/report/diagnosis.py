@@ -42,6 +42,7 @@ _SENTENCES = {
     "smoothed_in": "it was carried over from the neighbouring slices",
     "smoothed_out": "a faint mask was dropped, as the neighbouring slices have none",
     "unfamiliar": "this scan does not look like the supports",
+    "far_from_drawn": "it is far beyond the last drawn slice, and may have run into something else",
     "clicked": "it was made from your clicks",
     "failed": "it could not be segmented ({words})",
 }

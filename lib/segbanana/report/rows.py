@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from itertools import groupby
 
 from segbanana.imaging.slicing import PLANES, Plane
-from segbanana.report.schema import DOUBT_BELOW, LabelEntry, SliceEntry
+from segbanana.report.schema import DOUBT_BELOW, LabelEntry, SliceEntry, is_doubtful
 
 GRADES = {
     "doubtful": "doubtful",
@@ -52,7 +52,7 @@ def slice_grade(entry: SliceEntry) -> str:
         return "skipped"
     if "drawn" in grades and grades <= {"drawn", "empty", "skipped"}:
         return "drawn"
-    return quality_grade(entry["quality"])
+    return "doubtful" if is_doubtful(entry) else quality_grade(entry["quality"])
 
 
 def label_runs(slices: Iterable[SliceEntry], name: str) -> list[Run]:

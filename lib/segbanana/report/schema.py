@@ -4,7 +4,7 @@ from typing import Any, Literal, TypedDict
 
 SCHEMA = 1
 DOUBT_BELOW = 0.7
-"""A slice whose quality is under this is listed as doubtful."""
+"""A slice is listed as doubtful if its quality, or any label's on it, is under this."""
 
 Status = Literal["drawn", "predicted", "empty", "filled", "failed", "skipped"]
 """`skipped`: outside the slices that were asked for, so nothing is claimed about it."""
@@ -52,7 +52,11 @@ class Report(TypedDict):
     trace: list[dict[str, Any]]
 
 
+def is_doubtful(entry: SliceEntry) -> bool:
+    qualities = [entry["quality"], *(label["quality"] for label in entry["labels"].values())]
+    return any(quality is not None and quality < DOUBT_BELOW for quality in qualities)
+
+
 def doubtful_slices(slices: list[SliceEntry]) -> list[SliceEntry]:
     """The slices to check, most doubtful first."""
-    doubtful = [entry for entry in slices if entry["quality"] is not None and entry["quality"] < DOUBT_BELOW]
-    return sorted(doubtful, key=lambda entry: (entry["quality"], entry["index"]))
+    return sorted(filter(is_doubtful, slices), key=lambda entry: (entry["quality"] or 0, entry["index"]))

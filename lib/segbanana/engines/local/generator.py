@@ -12,11 +12,19 @@ from segbanana.engines.local.proposers import Proposers, Vote, interpolated
 
 WEIGHTS = {"regression": 2.0, "memory": 1.0, "registration": 2.0, "interpolation": 1.0}
 UNSEEN_BELOW = 0.2
+VETO = 0.2
 
 
 class LocalGenerator:
     def __init__(self, proposers: Proposers, context: RunContext) -> None:
         self._proposers, self._context = proposers, context
+
+    def _fused(self, votes: Mapping[str, Vote]) -> Vote:
+        fused = _mean(votes)
+        if self._proposers.from_supports:
+            return fused
+        # Tracking and registration carry a mask onto anything. A regression fitted to this very scan knows better.
+        return {label: torch.minimum(share, votes["regression"][label] + VETO) for label, share in fused.items()}
 
     def generate(self, requests: Sequence[GenerateRequest]) -> list[tuple[Candidate, ...] | Failure]:
         with torch.inference_mode():
@@ -38,14 +46,18 @@ class LocalGenerator:
             "interpolation": interpolated(task),
         }
         if not possible:
-            return (Candidate("fused", _arrays(_fused(shared)), tuple(examples), {"regression": _arrays(regression)}),)
-        warped, weights = self._proposers.warped(task, examples, _fused(shared))
+            return (
+                Candidate("fused", _arrays(self._fused(shared)), tuple(examples), {"regression": _arrays(regression)}),
+            )
+        warped, weights = self._proposers.warped(task, examples, self._fused(shared))
 
         def candidate(source: str, chosen: Sequence[Example]) -> Candidate:
             rows = [examples.index(each) for each in chosen]
             shares = (warped[rows] * weights[rows]).sum(0) / weights[rows].sum(0).clamp(min=1e-30)
             votes = shared | {"registration": dict(zip(task.labels, shares, strict=True))}
-            return Candidate(source, _arrays(_fused(votes)), tuple(chosen), {n: _arrays(v) for n, v in votes.items()})
+            return Candidate(
+                source, _arrays(self._fused(votes)), tuple(chosen), {n: _arrays(v) for n, v in votes.items()}
+            )
 
         sets = [each for each in dict.fromkeys(request.supports) if each]
         made = [candidate(f"supports {n}", chosen) for n, chosen in enumerate(sets, start=1)]
@@ -56,7 +68,7 @@ def _shown(label: str, examples: Sequence[Example]) -> bool:
     return any(label in each.masks and each.masks[label].max() > 0.5 for each in examples)
 
 
-def _fused(votes: Mapping[str, Vote]) -> Vote:
+def _mean(votes: Mapping[str, Vote]) -> Vote:
     fused = {}
     for label in votes["regression"]:
         cast = [name for name, vote in votes.items() if label in vote]

@@ -29,7 +29,7 @@ _DINO = (("last", 48, 1.0), ("middle", 48, 1.0))
 _SAM = (("image16", 32, 0.7), ("stage8", 48, 1.0), ("skip8", 16, 0.5), ("skip4", 16, 0.7))
 COARSE = Recipe(32, (("last", 64, 1.0), ("middle", 48, 1.0)), intensity=0.4, context=0.0, position=0.7, level=0.25)
 FINE = Recipe(56, (*_DINO, *_SAM), intensity=0.8, context=0.7, position=1.2, level=1.0)
-OWN = replace(FINE, position=0.5, level=0.3)
+OWN = replace(FINE, intensity=2.0, position=0.5, level=0.3)
 """For drawn slices alone. They all show the structure, so position would teach that it never ends."""
 
 

@@ -13,6 +13,9 @@ from segbanana.models.sam import BOX_END, BOX_START, NEGATIVE, POSITIVE
 
 Point = tuple[float, float]
 """Down and right, as fractions of the frame's side."""
+SCORES_ALIKE = 0.15
+LARGEST_OBJECT = 0.2
+"""A mask over this share of a whole slice is the body or the air."""
 
 
 @dataclass(frozen=True)
@@ -32,5 +35,8 @@ def prompted(models: Models, view: View, index: int, prompt: Prompt, prior: Shar
     (image,) = models.sam_features.get([view.canvas(index)], keep=False)
     # A lone point may mean a part or the whole, so SAM offers three masks and scores them.
     masks, scores = models.sam.prompt(image, points, kinds, logits, several=len(marks) == 1 and prior is None)
-    best = int(scores[0].argmax())
+    # People click on a structure, not on a speck inside it: of the masks that score about alike, take the largest.
+    areas = (masks[0] > 0).flatten(1).float().mean(1)
+    likely = (scores[0] >= scores[0].max() - SCORES_ALIKE) & (areas < LARGEST_OBJECT)
+    best = int((areas * likely).argmax() if likely.any() else scores[0].argmax())
     return resize(masks[0, best].clamp(-8, 8), MASK_SIZE).sigmoid().numpy(), float(scores[0, best])
