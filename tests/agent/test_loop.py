@@ -64,7 +64,7 @@ def test_an_edit_that_did_not_help_is_repeated_only_without_state(remembers, edi
 @given(st.lists(st.lists(st.integers(1, 99), min_size=1, max_size=3) | st.none(), min_size=1, max_size=6))
 def test_the_best_so_far_is_never_lost_and_the_rounds_are_a_hard_limit(rounds):
     replies = [Failure("No image.") if each is None else tuple(candidate(a=n / 100) for n in each) for each in rounds]
-    script = Script({0: replies + [()]})
+    script = Script({0: [*replies, ()]})
     (state,) = run(script, tools={"controller": Always(Decision("GENERATE", "More."))}, rounds=len(rounds))
     made = [n / 100 for each in rounds for n in each or ()]
     assert kept(state) == ({"a": max(made)} if made else {})

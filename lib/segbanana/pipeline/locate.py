@@ -27,7 +27,7 @@ def locate(
     priors: Mapping[str, Prior],
     context: RunContext,
 ) -> tuple[dict[str, VoxelBox], bool]:
-    """A box in the query's stack for each label that seems to be there, surest first; and whether the scan is familiar."""
+    """A box in the stack for each label that seems to be there, surest first; and whether the scan is familiar."""
     labels, view = tuple(priors), query.view()
     step = _step(query, supports, labels)
     indices = range((len(view.stack) - 1) % step // 2, len(view.stack), step)
