@@ -75,7 +75,7 @@ def image_part(content, **more):
 
 
 def reply(*parts, finish="STOP"):
-    images = 1120 * any("inlineData" in part for part in parts)
+    images = 1120 * sum("inlineData" in part and not part.get("thought") for part in parts)
     return 200, {
         "candidates": [{"finishReason": finish, "content": {"role": "model", "parts": list(parts)}}],
         "modelVersion": "stand-in",

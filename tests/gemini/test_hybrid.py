@@ -126,9 +126,7 @@ def test_slices_beyond_a_failed_sweep_from_a_drawing_are_failed_not_empty(server
     image, truth = phantom(7)
     drawn = labelmap(truth["ball"] & (np.arange(7) == 1)[:, None, None], image)
     report = segment(image, drawn=drawn, labels=["ball"], settings=hosted(max_cost=0, **LEAN)).report
-    flagged = [entry["index"] for entry in report["slices"] if "failed" in entry["labels"]["ball"]["findings"]]
-    assert flagged == [0, 2, 3, 4, 5, 6]
-    assert "empty" not in statuses(report)
+    assert statuses(report) == ["failed", "drawn", *["failed"] * 5]
     assert server.calls == []
 
 

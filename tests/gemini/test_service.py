@@ -96,6 +96,7 @@ def test_waits_double_and_the_servers_own_delay_is_obeyed(server, monkeypatch):
         (stand_in.BAD_KEY, "GEMINI_API_KEY"),
         (stand_in.error(401), "GEMINI_API_KEY"),
         (stand_in.error(403, "Consumer 'api_key:dummy' has been suspended."), "billing"),
+        (stand_in.error(403, "The key dummy may not use this gateway."), "billing"),
         (stand_in.error(404), "gemini.painter"),
         (stand_in.error(400, "Unknown field."), "doctor"),
         (stand_in.quota("PerDay", "1s"), "midnight Pacific"),
@@ -146,11 +147,12 @@ def test_draws_of_one_request_differ_and_each_is_paid_for_once(server):
     assert later.versions == {("gemini-nano-banana-2.1", "stand-in")}
 
 
-def test_calls_in_flight_cannot_pass_the_cap_together(server):
-    server.script["paint"], server.latency_s = IMAGE, 0.05
+@pytest.mark.parametrize("images", [1, 3])
+def test_calls_in_flight_cannot_pass_the_cap_together(server, images):
+    server.script["paint"], server.latency_s = stand_in.reply(*[stand_in.image_part(b"final")] * images), 0.05
     service = Service(hosted(max_cost=0.3))
     failures = [each for each in paint(service, range(20)) if isinstance(each, Failure)]
-    assert 0.3 - 0.07 < service.ledger.usage()["cost_usd"] <= 0.3
+    assert 0.3 - 0.11 < service.ledger.usage()["cost_usd"] <= 0.3
     assert len(failures) == 20 - len(server.calls)
     assert all(each.final for each in failures)
 

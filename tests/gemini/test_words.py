@@ -52,10 +52,10 @@ def test_words_are_enough_and_only_pixels_and_prompts_are_sent(tmp_path, server)
 
 
 def test_the_cap_gives_a_partial_result_and_another_run_pays_only_for_the_rest(tmp_path, server):
-    run, report = command(tmp_path, "--label", "ball", "--engine", "gemini", "--max-cost", "0.16")
+    run, report = command(tmp_path, "--label", "ball", "--engine", "gemini", "--max-cost", "0.2")
     assert run.exit_code == 3
     assert not report["complete"]
-    assert report["usage"]["cost_usd"] <= 0.16
+    assert report["usage"]["cost_usd"] <= 0.2
     assert "cost cap" in " ".join(report["warnings"])
     assert "predicted" in statuses(report)
     assert "empty" not in statuses(report)[1:4]

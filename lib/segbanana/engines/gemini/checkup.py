@@ -33,8 +33,9 @@ Reply = TypeVar("Reply")
 def check_requests(engine: GeminiEngine) -> Iterator[tuple[str, bool, str]]:
     """For each type of request: its name, whether the reply could be used, and what came back."""
     checks = _Checks(engine)
+    # Image calls reserve the most, so they go first, while all of the small cap is left.
     steps: tuple[Callable[[], str], ...] = (
-        checks.survey, checks.control, checks.instruct, checks.outline, checks.critique, checks.paint, checks.edit,
+        checks.paint, checks.edit, checks.survey, checks.control, checks.instruct, checks.outline, checks.critique,
     )  # fmt: skip
     for step in steps:
         try:

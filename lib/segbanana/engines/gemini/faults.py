@@ -1,5 +1,6 @@
 """Sort what can go wrong with a call: try again, give up on this request, or stop the run."""
 
+import os
 import re
 from typing import Any
 
@@ -46,10 +47,7 @@ def classify(error: Exception, model: str) -> Exception:
 
 def _from_status(error: errors.APIError, model: str) -> Exception:
     code, details = error.code, _details(error.details)
-    # Some of the service's messages quote the key.
-    message = re.sub(r"api_key:[\w.-]+|AIza[\w-]+", "the key", " ".join(str(error.message or error.status).split()))[
-        :200
-    ]
+    message = _without_key(" ".join(str(error.message or error.status).split()))[:200]
     if code == 401 or any(each.get("reason") == "API_KEY_INVALID" for each in details):
         return ModelError(f"Gemini refused the key.\n{KEY_REMEDY}")
     if code in (402, 403):
@@ -79,6 +77,12 @@ def _from_status(error: errors.APIError, model: str) -> Exception:
         f"Gemini refused a request to {model} ({code}): {message}\n"
         "Check the [gemini] settings with `segbanana doctor --engine gemini`."
     )
+
+
+def _without_key(message: str) -> str:
+    """Some of the service's messages quote the key, and a gateway's keys have no known form."""
+    keys = (os.environ.get(name, "").strip() for name in ("GOOGLE_API_KEY", "GEMINI_API_KEY"))
+    return re.sub("|".join([r"api_key:[\w.-]+|AIza[\w-]+", *map(re.escape, filter(None, keys))]), "[hidden]", message)
 
 
 def _details(body: Any) -> list[dict[str, Any]]:

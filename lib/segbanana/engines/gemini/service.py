@@ -162,7 +162,9 @@ class Service:
         )
         # No token is shorter than a byte.
         most_in = (TOKENS_A_PICTURE + 200) * len(prompt.pictures) + len(f"{prompt.text}{config}".encode())
-        reserved = cost(price, most_in, MOST_TOKENS_OUT, "image_config" in config)
+        # One image is asked for, but a reply may hold as many as fit, and each is billed.
+        images = MOST_TOKENS_OUT // TOKENS_A_PICTURE if "image_config" in config else 0
+        reserved = cost(price, most_in, MOST_TOKENS_OUT - images * TOKENS_A_PICTURE, images)
         ledger = self.ledger  # a call may outlast its run
         ledger.reserve(reserved)
         try:
