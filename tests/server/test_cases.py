@@ -8,6 +8,7 @@ import pytest
 import SimpleITK as sitk
 
 from segbanana.imaging.io import read_volume, write_segmentation
+from segbanana.report.schema import doubtful_slices
 from segbanana.supports.case import Coverage
 from segbanana.supports.folder import read_supports
 from server.live import API, needs_server, ok, refused, until
@@ -126,8 +127,10 @@ def test_a_batch_gives_way_to_people_and_its_most_doubtful_case_goes_to_one_of_t
 
     shutil.copy(studies / "b.nii.gz", studies / "1 unseen.nii.gz")
     taken = [ok(server.named(f"reader {n}").post(f"{API}/next")).json() for n in range(3)]
-    qualities = [each["prediction"]["report"]["quality"][LUNG] for each in taken[:2]]
-    assert qualities == sorted(batch["result"][id]["quality"] for id in "bc")
+    reports = {each["case"]: each["prediction"]["report"] for each in taken[:2]}
+    assert all(reports[id]["quality"][LUNG] == batch["result"][id]["quality"] for id in "bc")
+    order = [(not doubtful_slices(each["slices"]), each["quality"][LUNG]) for each in reports.values()]
+    assert order == sorted(order)
     assert (taken[2]["case"], taken[2]["prediction"], taken[2]["held_by"]) == ("1 unseen", None, "reader 2")
     assert lung(server.folder, "b", server.download(f"{API}/cases/b/prediction")).any()
 

@@ -1,5 +1,6 @@
 """Jobs on a real server, with the real models."""
 
+import gzip
 import json
 from concurrent.futures import ThreadPoolExecutor
 
@@ -42,6 +43,18 @@ def test_a_new_study_goes_from_one_drawn_slice_to_a_support_for_the_next_case(se
     assert [(label.name, label.value) for label in labels_of(folder, "b", path).labels] == [(LUNG, 9)]
 
 
+@pytest.mark.parametrize(("value", "dtype"), [(9, "uint8"), (300, "uint16")])
+def test_a_result_is_laid_out_as_the_module_expects(server, value, dtype):
+    drawn = lung(server.folder, "a", "drawn/a.seg.nrrd")
+    name = write_labels(server.folder, "a", "valued.seg.nrrd", {LUNG: drawn}, value)
+    header, data = server.run(name, case="a", slices=[1, 1])[2].read_bytes().split(b"\n\n", 1)
+    promised = {"space: left-posterior-superior", "encoding: gzip", "endian: little", f"type: {dtype}"}
+    promised |= {f"Segment0_Name:={LUNG}", f"Segment0_LabelValue:={value}", "Segment0_Layer:=0"}
+    assert promised <= set(header.decode().splitlines())
+    stored = np.frombuffer(gzip.decompress(data), np.dtype(dtype).newbyteorder("<"))
+    assert np.array_equal(stored.reshape(drawn.shape, order="F"), drawn * value)
+
+
 def test_a_corrected_or_deleted_label_counts_from_the_next_job(server):
     request = {"case": "b", "slices": [1, 1]}
     ok(server.submit("a", "drawn/a.seg.nrrd"))
@@ -52,6 +65,8 @@ def test_a_corrected_or_deleted_label_counts_from_the_next_job(server):
     assert statuses(after)[::2] == ["skipped", "skipped"]
 
     (server.folder / "studies/labels/final/a.nrrd").unlink()
+    described = ok(server.get(f"{API}/cases/a")).json()
+    assert (described["labelled"], described["version"]) == (False, 2)
     failed = server.wait(server.start(**request, session=job["session"]).json())
     assert "nothing shows what to segment" in failed["error"]
 

@@ -45,9 +45,9 @@ class Order(_Message):
 
     @property
     def scope(self) -> dict[str, Any]:
-        """The arguments of `Session` that a refinement cannot change."""
+        """The arguments of `Session` that a refinement cannot change, but for the plane."""
         target = (self.target or "").strip() or None
-        return {"labels": self.labels or None, "target": target, "slices": self.slices, "plane": self.plane}
+        return {"labels": self.labels or None, "target": target, "slices": self.slices}
 
     @property
     def guidance(self) -> dict[str, Any]:

@@ -2,11 +2,13 @@
 
 import json
 import tempfile
+from collections.abc import Mapping
 from pathlib import Path
+from typing import Any
 
 from segbanana.imaging.io import segments, write_segmentation
 from segbanana.pipeline.result import Result
-from segbanana.report.schema import Report
+from segbanana.report.schema import DOUBT_BELOW, Report, is_doubtful
 from segbanana.report.serialise import with_warnings
 from segbanana.server.datastore import ORIGINAL, OWN_FOLDER
 from segbanana.server.history import write_whole
@@ -14,7 +16,7 @@ from segbanana.server.naming import consecutive
 from segbanana.server.study import Study
 
 VERSION = 1
-_QUALITY = "segbanana_quality"
+_QUALITY, _DOUBTFUL = "segbanana_quality", "segbanana_doubtful"
 
 
 class Predictions:
@@ -35,7 +37,7 @@ class Predictions:
             write_segmentation(renumbered, plain := Path(scratch, "prediction.nrrd"), result.volume)
             names = {label.name: label.value for label in renumbered.labels}
             self._datastore.save_label(case, str(plain), ORIGINAL, {"model": model, "params": {"label_names": names}})
-            self._datastore.update_image_info(case, {_QUALITY: worst_quality(report)})
+            self._datastore.update_image_info(case, standing(report))
 
     def report(self, case: str) -> Report | None:
         """None where there is no prediction, or the scan has changed since."""
@@ -47,14 +49,9 @@ class Predictions:
         return record["report"] if is_current and self.file(case).exists() else None
 
     def most_doubtful_first(self) -> list[str]:
-        """The unlabelled cases. Those without a prediction come last."""
-        known = self._datastore.json()["objects"]
-
-        def rank(case: str) -> tuple[float, str]:
-            quality = known[case]["image"]["info"].get(_QUALITY) if case in known else None
-            return quality if isinstance(quality, int | float) else float("inf"), case
-
-        return sorted(self._datastore.get_unlabeled_images(), key=rank)
+        """The unlabelled cases."""
+        infos = {case: each["image"]["info"] for case, each in self._datastore.json()["objects"].items()}
+        return sorted(self._datastore.get_unlabeled_images(), key=lambda case: (rank(infos.get(case, {})), case))
 
     def _record(self, case: str) -> Path:
         return self.file(case).with_name(f"{case}.json")
@@ -67,3 +64,15 @@ class Predictions:
 def worst_quality(report: Report) -> float:
     """That of the weakest label. A run that failed in part, or found nothing, most needs a look."""
     return min((x for x in report["quality"].values() if x is not None), default=0.0) if report["complete"] else 0.0
+
+
+def standing(report: Report) -> dict[str, Any]:
+    """What the index notes of a prediction, so that cases are ranked without reading their reports."""
+    quality = worst_quality(report)
+    return {_QUALITY: quality, _DOUBTFUL: quality < DOUBT_BELOW or any(map(is_doubtful, report["slices"]))}
+
+
+def rank(info: Mapping[str, Any]) -> tuple[bool, float]:
+    """Cases with something to check come first, the weakest of them first. Those without a prediction come last."""
+    quality = info.get(_QUALITY)
+    return not info.get(_DOUBTFUL), quality if isinstance(quality, int | float) else float("inf")

@@ -13,6 +13,7 @@ from segbanana.imaging.io import read_volume
 from segbanana.imaging.volume import Volume
 from segbanana.pipeline.request import read_drawn
 from segbanana.pipeline.result import Result
+from segbanana.pipeline.scene import choose_plane
 from segbanana.pipeline.session import Session
 from segbanana.server.holds import Holds
 from segbanana.server.jobs import Job, Jobs
@@ -90,15 +91,15 @@ class Service:
         drawn = None
         if run.drawn:
             drawn = conformed(read_drawn(run.drawn.path, volume, supports.labels, order.labels or ()), supports.labels)
-        terms = order.scope, settings, [case.digest for case in supports.cases], supports.labels
+        # By its name, so that "auto" and the plane that it comes to share a session.
+        scope: dict[str, Any] = order.scope | {"plane": choose_plane(order.plane, volume, drawn, supports.cases)}
+        terms = scope, settings, [case.digest for case in supports.cases], supports.labels
 
         if kept and (kept.scan, kept.terms) == (scan, terms):
             self._sessions[owner, name] = kept  # starts its time afresh
             result = kept.session.refine(drawn=drawn, **order.guidance, replace=True, context=context)
         else:
-            session = Session(
-                volume, supports=supports, drawn=drawn, settings=settings, **order.scope, **order.guidance
-            )
+            session = Session(volume, supports=supports, drawn=drawn, settings=settings, **scope, **order.guidance)
             if name:
                 self._sessions[owner, name] = _Kept(scan, terms, session)
             result = session.run(context)

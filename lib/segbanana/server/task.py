@@ -50,7 +50,9 @@ class SegmentTask(InferTask):
         """Only these keys are read: stock clients send many more, and some name paths."""
         if not isinstance(params.get("target") or "", str):
             raise InputError('target must be text, such as "liver and spleen".')
-        return parse(Order, {key: params[key] for key in ("target", "engine", "max_cost") if params.get(key)})
+        # An empty cell of the plugin's table means the default, but a budget of 0 is a budget.
+        given = [key for key in ("target", "engine", "max_cost") if params.get(key) not in (None, "")]
+        return parse(Order, {key: params[key] for key in given})
 
     def run(
         self, scan: Path | Upload, case: str | None, drawn: Upload | None, params: Mapping[str, Any], user: str

@@ -39,6 +39,7 @@ def describe_case(service: Served, user: AnyUser, case: str) -> dict[str, Any]:
         "geometry": geometry(read_volume(image).grid),
         "held_by": service.holds.holder(case),
         "prediction": {"report": report} if report else None,
+        "labelled": bool(service.study.datastore.get_label_uri(case, FINAL)),
         "version": versions[-1].number if versions else 0,
         "versions": [
             {"version": each.number, "author": each.author, "time": each.time, "coverage": each.coverage}

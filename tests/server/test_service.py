@@ -1,0 +1,52 @@
+"""Sessions, budgets and the order of cases, without a web server or models."""
+
+from types import SimpleNamespace
+
+import pytest
+
+pytest.importorskip("monailabel")
+
+from segbanana.pipeline.result import Result
+from segbanana.pipeline.session import Session
+from segbanana.server.datastore import StudyDatastore
+from segbanana.server.messages import Order
+from segbanana.server.policy import Policy
+from segbanana.server.predictions import rank, standing
+from segbanana.server.service import Run, Service
+from segbanana.server.study import Study
+from segbanana.server.task import SegmentTask
+from server.studies import LUNG, write_cases
+
+
+@pytest.fixture
+def service(tmp_path):
+    return Service(Study(StudyDatastore(write_cases(tmp_path) / "scans"), None), Policy.of(None, ["hybrid"], 2.0))
+
+
+def test_a_session_is_kept_for_the_same_plane_under_either_word(service, monkeypatch):
+    ran = []
+
+    def run(session, context):
+        ran.append(session)
+        return Result(session.volume, SimpleNamespace(), {"warnings": []}, ())
+
+    monkeypatch.setattr(Session, "run", run)
+    for plane in ("auto", "axial", "auto", "coronal"):
+        order = Order(plane=plane, clicks=[{"label": LUNG, "ijk": (60, 60, 1)}])
+        service.jobs.wait(service.start(Run(order, service.study.image("a"), "a"), "reader", id, session="mine"))
+    assert [session is ran[0] for session in ran] == [True, True, True, False]
+
+
+@pytest.mark.parametrize(("given", "cap"), [(0, 0), (0.5, 0.5), ("", 2), (None, 2)])
+def test_a_stock_requests_budget_holds_even_if_it_is_zero(service, given, cap):
+    order = SegmentTask(service).order({"engine": "hybrid", "target": "", "max_cost": given})
+    assert service.policy.chosen(order.engine, order.max_cost).max_cost == cap
+
+
+def test_a_case_with_a_slice_to_check_comes_before_one_with_none():
+    def info(whole, on_a_slice):
+        slices = [{"quality": 0.9, "labels": {LUNG: {"quality": on_a_slice}}}]
+        return standing({"complete": True, "quality": {LUNG: whole}, "slices": slices})
+
+    cases = {"unseen": {}, "fair": info(0.8, 0.75), "one bad slice": info(0.9, 0.6), "bad": info(0.5, 0.5)}
+    assert sorted(cases, key=lambda case: rank(cases[case])) == ["bad", "one bad slice", "fair", "unseen"]
