@@ -32,3 +32,9 @@ def temporary_cache(tmp_path_factory):
     with pytest.MonkeyPatch.context() as patch:
         patch.setenv("SEGBANANA_CACHE", str(tmp_path_factory.mktemp("cache")))
         yield
+
+
+@pytest.fixture
+def drawn_only(monkeypatch):
+    """Runs keep what was drawn and predict nothing, so that no model loads."""
+    monkeypatch.setattr("segbanana.pipeline.segmenter.Segmenter._start", lambda *_: None)

@@ -39,3 +39,13 @@ def test_names_match_across_case_separators_and_unicode_forms():
 def test_labels_keep_their_colour_or_get_a_distinct_one():
     assert Label("liver", 1, (1, 2, 3)).display_colour == (1, 2, 3)
     assert len({Label.unnamed(value).display_colour for value in range(1, 30)}) == 29
+
+
+def test_sections_stack_into_the_box_around_them_whatever_the_volumes_size():
+    one, other = np.zeros((2, 900, 1200), dtype=bool)
+    one[10:12, 30:33] = other[15, 28] = True
+    sections = {7: Mask.crop(one), 9: Mask.crop(other), 50: Mask.crop(one & other)}
+    mask = Mask.stacked(sections, (10**9, 900, 1200))
+    assert mask.box == (slice(7, 10), slice(10, 16), slice(28, 33))
+    assert np.array_equal([mask.at(n) for n in (7, 8, 9)], [one, one & other, other])
+    assert Mask.stacked({}, (3, 4, 5)).count == 0

@@ -8,9 +8,13 @@ import numpy as np
 import pytest
 import SimpleITK as sitk
 
-from fixed_results import fixed_result
-from segbanana import InputError, SegBananaError
+from fixed_results import fixed_result, report_for
+from imaging.dicoms import PATIENT_ID, write_series
+from imaging.scans import make_values, organs, save
+from segbanana import InputError, SegBananaError, segment
+from segbanana.imaging.io import read_volume
 from segbanana.imaging.segmentation import Mask
+from segbanana.pipeline.result import Result
 
 FILES = ["case.nii.gz", "case.report.html", "case.report.json"]
 
@@ -96,9 +100,19 @@ def test_another_format_does_not_take_a_labelmaps_report(out):
         fixed_result().save(out.with_name("case.nrrd"))
 
 
-@pytest.mark.parametrize(("source", "target"), [("scan.nii.gz", "scan.nii.gz"), (".", "labels/case1.nii.gz")])
+@pytest.mark.parametrize(
+    ("source", "target"),
+    [
+        ("scan.nii.gz", "scan.nii.gz"),
+        (".", "labels/case1.nii.gz"),
+        (".", "masks/case1.nii.gz"),
+        (".", "case1/ct.nii.gz"),
+        (".", "beside-labels.nii.gz"),
+    ],
+)
 def test_an_input_is_not_replaced_even_with_overwrite(tmp_path, source, target):
-    (tmp_path / "labels").mkdir()
+    for folder in ("labels/final", "masks", "case1/segmentations"):
+        (tmp_path / folder).mkdir(parents=True)
     (tmp_path / target).write_text("an input")
     result = dataclasses.replace(fixed_result(), inputs=(tmp_path / source,))
 
@@ -169,3 +183,46 @@ def test_what_the_format_loses_is_in_the_saved_report(out):
 def test_the_json_is_strict_whatever_numbers_the_report_holds(out):
     saved = fixed_result(usage={"seconds": np.float32(1.5), "loss": float("nan"), "calls": np.arange(2)}).save(out)
     assert json.loads(saved.json.read_bytes())["usage"] == {"seconds": 1.5, "loss": None, "calls": [0, 1]}
+
+
+@pytest.fixture
+def of_dicom(tmp_path):
+    """A result on a series whose folder is named after its patient."""
+    folder = write_series(tmp_path / PATIENT_ID)
+    (folder / "4-90").rename(folder / "slice.dcm")
+    volume = read_volume(folder)
+    found = organs(volume.grid)
+    return Result(volume, found, report_for(found, [0.9] * 6, volume.name), (folder,))
+
+
+def test_a_dicom_slice_is_never_replaced_but_our_own_seg_beside_it_is(of_dicom):
+    (folder,) = of_dicom.inputs
+    before = contents(folder)
+    with pytest.raises(InputError, match=r"\*\*\*.slice\.dcm is an input of this run"):
+        of_dicom.save(folder / "slice.dcm", overwrite=True)
+    assert contents(folder) == before
+
+    first = of_dicom.save(folder / "seg.dcm").labelmap.read_bytes()
+    assert of_dicom.save(folder / "seg.dcm").labelmap.read_bytes() != first  # a new instance UID
+
+
+def test_a_drawn_folders_masks_are_never_replaced(tmp_path, drawn_only):
+    values = make_values()
+    scan, liver = save(tmp_path / "scan.nrrd", values), save(tmp_path / "drawn/liver.nrrd", np.ones_like(values))
+    with pytest.raises(InputError, match="is an input of this run"):
+        segment(scan, drawn=liver.parent).save(liver, overwrite=True)
+
+
+@pytest.mark.parametrize("name", ["theirs.nrrd", "missing/a.nrrd", "folder.nrrd", "x" * 300 + ".nrrd", "full.nrrd"])
+def test_errors_hide_the_patient(of_dicom, monkeypatch, name):
+    (folder,) = of_dicom.inputs
+    (folder / "theirs.nrrd").write_text("someone's work")
+    (folder / "folder.nrrd").mkdir()
+
+    def no_room(path, *_, **__):
+        raise OSError(errno.ENOSPC, "No space left on device", str(path))
+
+    monkeypatch.setattr(Path, "write_text", no_room)
+    with pytest.raises(SegBananaError, match=r"\*\*\*") as caught:
+        of_dicom.save(folder / name)
+    assert PATIENT_ID not in f"{caught.value} {caught.value.__cause__}"

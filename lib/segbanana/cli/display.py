@@ -1,7 +1,7 @@
 """What the terminal shows: progress and warnings on stderr, results on stdout."""
 
 import sys
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from io import TextIOWrapper
 
@@ -63,6 +63,27 @@ def progress_bar() -> Iterator[RunContext]:
             yield RunContext(show)
 
 
+def print_frames(reports: Sequence[Report]) -> None:
+    """A row for each frame: its labels' volumes, or else their quality, and the slices to check."""
+    names = list(dict.fromkeys(name for report in reports for name in report["labels"]))
+    in_ml = any(ml is not None for report in reports for ml in report["volumes_ml"].values())
+    table = Table("Frame", box=None, pad_edge=False)
+    for name in names:
+        table.add_column(f"{name}, {'ml' if in_ml else 'quality'}", justify="right")
+    table.add_column("Slices to check first")
+    for frame, report in enumerate(reports):
+        numbers = report["volumes_ml"] if in_ml else report["quality"]
+        doubts = ", ".join(str(entry["index"]) for entry in doubtful_slices(report["slices"])[:DOUBTS_SHOWN])
+        table.add_row(str(frame), *(_number(numbers.get(name)) for name in names), doubts or "-")
+    console().print(table)
+    if costs := [report["usage"]["cost_usd"] for report in reports if "cost_usd" in report["usage"]]:
+        say(f"\nThe calls cost ${sum(costs):.2f}.")
+
+
+def _number(number: float | None) -> str:
+    return "-" if number is None else f"{number:.{2 if number < 10 else 1}f}"
+
+
 def print_report(report: Report, extra_columns: Mapping[str, Mapping[str, float]] | None = None) -> None:
     """The summary, a row for each label, and the most doubtful slices."""
     say(report["summary"])
@@ -76,7 +97,7 @@ def print_report(report: Report, extra_columns: Mapping[str, Mapping[str, float]
         table.add_column(title, justify="right")
     for name, value in report["labels"].items():
         numbers = (column.get(name) for column in columns.values())
-        table.add_row(name, str(value), *("-" if n is None else f"{n:.{2 if n < 10 else 1}f}" for n in numbers))
+        table.add_row(name, str(value), *map(_number, numbers))
     console().print(table)
     if "cost_usd" in (usage := report["usage"]):
         calls = sum(usage["calls"].values())

@@ -1,36 +1,67 @@
 """The steps that commands share: run a session, then save and announce its result."""
 
+from collections.abc import Sequence
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 import typer
 
 from segbanana.cli.display import progress_bar, say
 from segbanana.cli.failures import PARTIAL
-from segbanana.pipeline.outputs import Outputs, check_output
+from segbanana.pipeline.frames import AllFrames
+from segbanana.pipeline.outputs import Outputs, check_output, shown_path
 from segbanana.pipeline.result import Result
 from segbanana.pipeline.session import Session
+
+if TYPE_CHECKING:
+    from segbanana.engines.gemini.estimate import Estimate
 
 
 def run_and_save(session: Session, output: Path, overwrite: bool, inputs: list[Path]) -> tuple[Result, Outputs]:
     # Before any model loads: nobody should wait for a result that cannot be saved.
     check_output(output, session.volume, overwrite, inputs)
-    if estimate := session.estimate():
+    _announce(session.estimate())
+    with progress_bar() as context:
+        result = session.run(context)
+    return result, result.save(output, overwrite)
+
+
+def run_and_save_frames(
+    frames: AllFrames, output: Path, overwrite: bool, inputs: list[Path]
+) -> tuple[list[Result], list[Outputs]]:
+    frames.check_output(output, overwrite, inputs)
+    _announce(frames.estimate())
+    with progress_bar() as context:
+        results = frames.run(context)
+    return results, frames.save(results, output, overwrite)
+
+
+def _announce(estimate: "Estimate | None") -> None:
+    if estimate:
         say(
             f"Slices will be sent to Google. Estimate: {estimate.image_calls} image calls, {estimate.vision_calls} "
             f"other calls, ${estimate.cost_usd:.2f}. The run stops at ${estimate.cap_usd:.2f} (--max-cost).",
             "yellow" if estimate.cost_usd > estimate.cap_usd else "",
             stderr=True,
         )
-    with progress_bar() as context:
-        result = session.run(context)
-    return result, result.save(output, overwrite)
 
 
 def finish(result: Result, saved: Outputs) -> None:
     """Say what was written, and end with the status of a partial result if it is one."""
-    say(f"\nLabelmap  {saved.labelmap}\nReport    {saved.html}\n          {saved.json}")
-    for warning in saved.warnings:
-        say(f"Warning: {warning}", "yellow", stderr=True)
-    if not result.report["complete"]:
-        say("The result is partial: the report says why, and which slices failed.", "red", stderr=True)
+    finish_frames([result], [saved])
+
+
+def finish_frames(results: Sequence[Result], saved: Sequence[Outputs]) -> None:
+    first = saved[0]
+    labelmap, html, json = (shown_path(path, results[0].volume) for path in (first.labelmap, first.html, first.json))
+    say(f"\nLabelmap  {labelmap}\nReport    {html}\n          {json}")
+    if len(saved) > 1:
+        say(f"          and the same for each frame up to {len(saved) - 1}")
+    for warning in dict.fromkeys(warning for each in saved for warning in each.warnings):
+        frames = [str(frame) for frame, each in enumerate(saved) if warning in each.warnings]
+        where = "" if len(frames) == len(saved) else f" (frame {', '.join(frames)})"
+        say(f"Warning{where}: {warning}", "yellow", stderr=True)
+    if partial := [str(frame) for frame, result in enumerate(results) if not result.report["complete"]]:
+        where = f" in frame {', '.join(partial)}" if len(results) > 1 else ""
+        say(f"The result is partial{where}: the report says why, and which slices failed.", "red", stderr=True)
         raise typer.Exit(PARTIAL)

@@ -3,7 +3,7 @@
 import re
 from collections.abc import Iterable
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Literal
 
 import typer
 
@@ -22,6 +22,14 @@ def parse_slices(text: str) -> tuple[int, int]:
     if found := _parse_range(text):
         return found
     raise InputError(f"--slices {text}: expected FIRST-LAST, counted from 0 with the lower first, such as 10-24.")
+
+
+def parse_frame(text: str) -> int | Literal["all"]:
+    if text.strip().lower() == "all":
+        return "all"
+    if len(numbers := _parse_numbers(text)) == 1:
+        return numbers[0]
+    raise InputError(f"--frame {text}: expected a frame's number, counted from 0, or all.")
 
 
 def parse_absent(texts: Iterable[str]) -> dict[str, list[int]]:

@@ -1,11 +1,11 @@
 """`segbanana segment`."""
 
 from pathlib import Path
-from typing import Annotated, Literal
+from typing import Annotated, Any, Literal
 
 from typer import Argument, Option
 
-from segbanana.cli.options import Config, Supports, parse_absent, parse_box, parse_click, parse_slices
+from segbanana.cli.options import Config, Supports, parse_absent, parse_box, parse_click, parse_frame, parse_slices
 
 
 def segment(
@@ -43,7 +43,9 @@ def segment(
         str | None, Option(metavar="NUMBER", help="One DICOM series of several: its number, UID or description.")
     ] = None,
     channel: Annotated[int | None, Option(metavar="N", min=0, help="One channel of several, from 0.")] = None,
-    frame: Annotated[int | None, Option(metavar="N", min=0, help="One frame of a 4D scan, from 0.")] = None,
+    frame: Annotated[
+        str | None, Option(metavar="N|all", help="One frame of a 4D scan, from 0, or all of them.")
+    ] = None,
     engine: Annotated[
         Literal["local", "gemini", "hybrid"] | None,
         Option(help="local, the default, sends nothing. gemini and hybrid send slices to Google, and work from words."),
@@ -60,30 +62,37 @@ def segment(
     """Segment a scan from labelled cases, drawn slices, clicks, words, or several of them."""
     absent_slices, slice_range = parse_absent(absent or []), None if slices is None else parse_slices(slices)
     clicks, boxes = [parse_click(text) for text in click or []], [parse_box(text) for text in box or []]
+    which = None if frame is None else parse_frame(frame)
 
-    from segbanana.cli.display import print_report
-    from segbanana.cli.job import finish, run_and_save
+    from segbanana.cli.display import print_frames, print_report
+    from segbanana.cli.job import finish_frames, run_and_save, run_and_save_frames
+    from segbanana.pipeline.frames import AllFrames
     from segbanana.pipeline.guidance import Box, Click
-    from segbanana.pipeline.session import Session
+    from segbanana.pipeline.session import Session, label_paths
     from segbanana.settings import load_settings
 
-    session = Session(
-        image,
-        supports=supports,
-        drawn=drawn,
-        absent=absent_slices or None,
-        clicks=[Click(*each) for each in clicks],
-        boxes=[Box(*each) for each in boxes],
-        labels=label or None,
-        target=target,
-        slices=slice_range,
-        plane=plane,
-        series=series,
-        channel=channel,
-        frame=frame,
-        settings=load_settings(config, device=device, engine=engine, max_cost=max_cost),
-    )
-    inputs = [path for path in (image, supports, drawn, config) if path]
-    result, saved = run_and_save(session, output, overwrite, inputs)
-    print_report(result.report)
-    finish(result, saved)
+    request: dict[str, Any] = {
+        "supports": supports,
+        "drawn": drawn,
+        "absent": absent_slices or None,
+        "clicks": [Click(*each) for each in clicks],
+        "boxes": [Box(*each) for each in boxes],
+        "labels": label or None,
+        "target": target,
+        "slices": slice_range,
+        "plane": plane,
+        "series": series,
+        "channel": channel,
+        "settings": load_settings(config, device=device, engine=engine, max_cost=max_cost),
+    }
+    inputs = [path for path in (image, supports, *label_paths(drawn), config) if path]
+    if which == "all":
+        results, saved = run_and_save_frames(AllFrames(image, **request), output, overwrite, inputs)
+    else:
+        result, files = run_and_save(Session(image, frame=which, **request), output, overwrite, inputs)
+        results, saved = [result], [files]
+    if len(results) == 1:
+        print_report(results[0].report)
+    else:
+        print_frames([each.report for each in results])
+    finish_frames(results, saved)

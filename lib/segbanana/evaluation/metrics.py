@@ -46,17 +46,19 @@ def score_label(
     # A few labelled slices give neither a structure's surface nor its volume.
     in_mm = overlap.is_whole and grid.physical
     hd95, surface_dice = hd95_and_surface_dice(predicted, reference, grid, tolerance_mm) if in_mm else (None, None)
-    voxel_ml = grid.voxel_ml if overlap.is_whole else None
+    found_ml, present_ml = (case.volume.millilitres(x) if overlap.is_whole else None for x in (predicted, reference))
+    # Voxel counts stand in where there are no millilitres.
+    sizes = (found, present) if found_ml is None or present_ml is None else (found_ml, present_ml)
     empty = overlap.known & (overlap.reference == 0)
     return Score(
         dice=overlap.dice,
         iou=overlap.dice / (2 - overlap.dice),
         hd95_mm=hd95,
         surface_dice=surface_dice,
-        reference_ml=voxel_ml and present * voxel_ml,
-        predicted_ml=voxel_ml and found * voxel_ml,
-        volume_error_ml=voxel_ml and (found - present) * voxel_ml,
-        volume_error_percent=100 * (found - present) / present if present else None,
+        reference_ml=present_ml,
+        predicted_ml=found_ml,
+        volume_error_ml=None if present_ml is None else sizes[0] - sizes[1],
+        volume_error_percent=100 * (sizes[0] - sizes[1]) / sizes[1] if present else None,
         scored_slices=int(overlap.known.sum()),
         empty_slices=int(empty.sum()),
         false_positive_slices=int(np.count_nonzero(overlap.predicted[empty])),

@@ -37,11 +37,11 @@ class Annotation:
 
     def with_slices(self, label: str, slices: Mapping[int, NDArray[np.bool_]]) -> "Annotation":
         """A copy in which these slices are known, and hold these masks."""
-        full = self.masks[label].full() if label in self.masks else np.zeros(self.shape, dtype=bool)
-        for index, mask in slices.items():
-            full[index] = mask
+        shown = range(*self.masks[label].box[0].indices(self.shape[0])) if label in self.masks else ()
+        sections = {n: Mask.crop(slices[n] if n in slices else self.at(label, n)) for n in {*shown, *slices}}
         known = frozenset((*self.known.get(label, ()), *slices))
-        return Annotation(self.shape, {**self.masks, label: Mask.crop(full)}, {**self.known, label: known})
+        masks = {**self.masks, label: Mask.stacked(sections, self.shape)}
+        return Annotation(self.shape, masks, {**self.known, label: known})
 
     def differences(self, other: "Annotation", label: str) -> set[int]:
         """The slices that only one of the two knows, or on which they differ."""

@@ -38,6 +38,20 @@ class Mask:
         box = bounding_box(full)
         return cls(full.shape, box, np.array(full[box], dtype=bool, order="C"))
 
+    @classmethod
+    def stacked(cls, sections: Mapping[int, "Mask"], shape: tuple[int, int, int]) -> "Mask":
+        """From slices across the first axis, without ever holding the whole volume."""
+        sections = {index: section for index, section in sections.items() if section.inside.size}
+        if not sections:
+            return cls(shape, (slice(0, 0),) * 3, np.zeros((0, 0, 0), dtype=bool))
+        sides = zip(*(section.box for section in sections.values()), strict=True)
+        rows, columns = (slice(min(s.start for s in side), max(s.stop for s in side)) for side in sides)
+        box = (slice(min(sections), max(sections) + 1), rows, columns)
+        inside = np.zeros([side.stop - side.start for side in box], dtype=bool)
+        for index, section in sections.items():
+            inside[index - box[0].start] = section.full()[rows, columns]
+        return cls(shape, box, inside)
+
     def full(self) -> NDArray[np.bool_]:
         array = np.zeros(self.shape, dtype=bool)
         array[self.box] = self.inside

@@ -3,9 +3,11 @@
 from dataclasses import dataclass
 from typing import Any
 
-from numpy.typing import NDArray
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
 
 from segbanana.imaging.grid import Grid
+from segbanana.imaging.segmentation import Mask
 
 
 @dataclass(frozen=True, eq=False)
@@ -34,3 +36,20 @@ class Volume:
     @property
     def is_colour(self) -> bool:
         return self.voxels.ndim == 4
+
+    def to_lps(self, ijk: ArrayLike) -> NDArray[np.float64]:
+        """Where one point really lies. Unlike the grid, this follows uneven slices."""
+        if self.slice_positions is None:
+            return self.grid.to_lps(ijk)
+        i, j, k = np.asarray(ijk, dtype=np.float64)
+        origin = [np.interp(k, np.arange(self.grid.shape[2]), along) for along in self.slice_positions.T]
+        return np.asarray(origin + self.grid.ijk_to_lps[:3, :2] @ (i, j))
+
+    def millilitres(self, mask: Mask) -> float | None:
+        """Of a mask on the grid; None without a voxel size. An uneven slice reaches halfway to each neighbour."""
+        voxel_ml = self.grid.voxel_ml
+        if voxel_ml is None or self.slice_positions is None:
+            return voxel_ml and mask.count * voxel_ml
+        pixel = np.cross(*self.grid.ijk_to_lps[:3, :2].T)  # along the normal, and as long as a pixel's area
+        slab_ml = np.abs(np.gradient(self.slice_positions @ pixel)) / 1000
+        return float(mask.inside.sum(axis=(0, 1)) @ slab_ml[mask.box[2]])

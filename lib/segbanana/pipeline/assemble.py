@@ -33,11 +33,4 @@ def assemble(
         for label in labels:
             if label in masks and masks[label].any():
                 sections[label][index] = Mask.crop(masks[label])
-    return {label: _stacked(found, locked.shape) for label, found in sections.items()}
-
-
-def _stacked(sections: dict[int, Mask], shape: tuple[int, int, int]) -> Mask:
-    full = np.zeros(shape, dtype=bool)
-    for index, section in sections.items():
-        full[index][section.box] = section.inside
-    return Mask.crop(full)
+    return {label: Mask.stacked(found, locked.shape) for label, found in sections.items()}

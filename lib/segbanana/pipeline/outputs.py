@@ -1,17 +1,21 @@
-"""The three files a result is saved as, and the rule for replacing them."""
+"""The files a result is saved as, and the rule for replacing them."""
 
 import hashlib
 import json
 import os
+import re
 import shutil
 import uuid
-from collections.abc import Iterable, Iterator
-from contextlib import ExitStack, contextmanager
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
 
 from segbanana.errors import InputError, SegBananaError
-from segbanana.imaging.io import check_writable_format, split_ending, write_segmentation
+from segbanana.imaging.io import check_writable_format, split_ending, write_frames
+from segbanana.imaging.io.dicom.files import is_dicom
+from segbanana.imaging.io.dicom.privacy import redact
+from segbanana.imaging.io.raster import Header
 from segbanana.imaging.segmentation import Segmentation
 from segbanana.imaging.volume import Volume
 from segbanana.report.html import render_html
@@ -31,48 +35,91 @@ class Outputs:
     warnings: tuple[str, ...] = ()
 
 
-def check_output(path: Path, volume: Volume, overwrite: bool = False, inputs: Iterable[Path] = ()) -> None:
+def check_output(
+    path: Path, volume: Volume, overwrite: bool = False, inputs: Iterable[Path] = (), frames: int = 1
+) -> None:
     """Raise `InputError` if saving to `path` would fail, or would destroy an input or someone's work."""
+    check_writable_format(path, volume, frames=frames)
     try:
-        check_writable_format(path, volume)
         if not path.parent.is_dir():
-            raise InputError(f"{path}: there is no folder {path.parent}. Create it, or choose another output.")
+            raise _Refusal("{}: there is no folder {}. Create it, or choose another output.", path, path.parent)
         with _staging_folder(path.parent):
             pass  # Permission bits do not tell the whole story on network shares, so try.
-        existing = [file for file in _files(path) if file.exists()]
+        reports = _reports(path, frames)
+        existing = [file for file in (path, *(file for pair in reports for file in pair)) if file.exists()]
         for file in existing:
             if file.is_dir():
-                raise InputError(f"{file} is a folder. Choose another output name.")
+                raise _Refusal("{} is a folder. Choose another output name.", file)
+        recorded = _recorded_for(path) if existing else {}
         for source in inputs:
-            _refuse_input(existing, source)
+            _refuse_input(existing, source, recorded)
         if not overwrite:
-            _refuse_others_work(path, existing)
+            _refuse_others_work(path, existing, [record for _, record in reports], recorded)
+    except _Refusal as refusal:
+        text, *paths = refusal.args
+        raise InputError(text.format(*(shown_path(each, volume) for each in paths))) from None
     except OSError as error:
-        raise InputError(f"{path} cannot be written: {error.strerror}. Choose another output.") from error
+        message = f"{shown_path(path, volume)} cannot be written: {error.strerror}. Choose another output."
+        raise InputError(message) from _cause(error, volume)
 
 
-def write_outputs(path: Path, volume: Volume, segmentation: Segmentation, report: Report) -> Outputs:
-    """Write all three files out of sight, and only then move them into place."""
-    targets = _files(path)
+def write_outputs(path: Path, frames: Sequence[tuple[Volume, Segmentation, Report]]) -> list[Outputs]:
+    """Write one labelmap and each frame's two reports out of sight, and only then move them into place."""
+    like, reports, outputs = frames[0][0], _reports(path, len(frames)), []
     try:
         with _staging_folder(path.parent) as folder:
-            labelmap, html, record = (folder / target.name for target in targets)
-            saved = with_warnings(report, write_segmentation(segmentation, labelmap, volume))
-            html.write_text(render_html(volume, segmentation, saved), encoding="utf-8", errors="replace")
-            digests = {labelmap.name: _digest(labelmap), html.name: _digest(html), record.name: _self_digest(saved)}
-            saved["provenance"] = {**saved["provenance"], "outputs": digests}
-            record.write_bytes(to_json(saved))
-            # The record moves last: after a crash in between, the other two count as someone's work.
-            _move_all(folder, targets)
+            lost = _write_labelmap([segmentation for _, segmentation, _ in frames], folder, path, like)
+            labelmap = {path.name: _digest(folder / path.name)}
+            for (volume, segmentation, report), (html, record) in zip(frames, reports, strict=True):
+                saved = with_warnings(report, lost)
+                page = render_html(volume, segmentation, saved)
+                (folder / html.name).write_text(page, encoding="utf-8", errors="replace")
+                digests = {**labelmap, html.name: _digest(folder / html.name), record.name: _self_digest(saved)}
+                saved["provenance"] = {**saved["provenance"], "outputs": digests}
+                (folder / record.name).write_bytes(to_json(saved))
+                outputs.append(Outputs(labelmap=path, html=html, json=record, warnings=tuple(saved["warnings"])))
+            pages, records = zip(*reports, strict=True)
+            outdated = _outdated(path, records)
+            # The records move last: after a crash in between, the other files count as someone's work.
+            _move_all(folder, (path, *pages, *records))
     except OSError as error:
-        cause = error.strerror or error
-        raise SegBananaError(f"{path} could not be written: {cause}. Check the folder and its free space.") from error
-    return Outputs(labelmap=targets[0], html=targets[1], json=targets[2], warnings=tuple(saved["warnings"]))
+        raise SegBananaError(
+            f"{shown_path(path, like)} could not be written: {error.strerror or type(error).__name__}. "
+            "Check the folder and its free space."
+        ) from _cause(error, like)
+    for file in outdated:
+        with suppress(OSError):
+            file.unlink()
+    return outputs
 
 
-def _files(path: Path) -> tuple[Path, Path, Path]:
-    stem, _ = split_ending(path.name)
-    return path, path.with_name(f"{stem}.report.html"), path.with_name(f"{stem}.report.json")
+def shown_path(path: Path, volume: Volume) -> str:
+    """For messages: without the patient's name or id, after which archives name their folders."""
+    return redact(str(path), Header.of(volume).private)
+
+
+class _Refusal(Exception):
+    """A message with {} for each of the paths that follow it. They are redacted, and the words are not."""
+
+
+def _cause(error: OSError, volume: Volume) -> OSError | None:
+    """A traceback would quote the path in full."""
+    return None if Header.of(volume).private else error
+
+
+def _reports(path: Path, frames: int) -> list[tuple[Path, Path]]:
+    """Each frame's HTML and JSON report."""
+    stem, digits = split_ending(path.name)[0], len(str(frames - 1))
+    stems = [stem] if frames == 1 else [f"{stem}.frame-{n:0{digits}}" for n in range(frames)]
+    return [(path.with_name(f"{each}.report.html"), path.with_name(f"{each}.report.json")) for each in stems]
+
+
+def _write_labelmap(segmentations: Sequence[Segmentation], folder: Path, path: Path, like: Volume) -> list[str]:
+    """Into the staging `folder`, whose name would mean nothing in an error."""
+    try:
+        return write_frames(segmentations, folder / path.name, like)
+    except SegBananaError as error:
+        raise type(error)(str(error).replace(shown_path(folder / path.name, like), shown_path(path, like))) from None
 
 
 @contextmanager
@@ -99,28 +146,55 @@ def _move_all(folder: Path, targets: Iterable[Path]) -> None:
         undo.pop_all()
 
 
-def _refuse_input(existing: list[Path], source: Path) -> None:
-    if not source.exists():
+def _refuse_input(existing: list[Path], source: Path, recorded: Mapping[str, str]) -> None:
+    if not existing or not source.exists():
         return
+    # Of a supports folder, only these parts are read: results may be kept elsewhere in it.
+    parts = [part for pattern in ("images*", "labels*", "masks") for part in source.glob(pattern)]
+    parts += [masks.parent for masks in source.glob("*/segmentations")]
     for file in existing:
-        # Of a supports folder, only these subfolders are read: results may be kept elsewhere in it.
-        folders = [part.resolve() for pattern in ("images*", "labels*") for part in source.glob(pattern)]
-        if file.samefile(source) or any(file.resolve().is_relative_to(folder) for folder in folders):
-            raise InputError(f"{file} is an input of this run, and is never replaced. Choose another output name.")
+        places = file.resolve(), file.parent.resolve() / file.name  # either end of a link
+        is_read = file.samefile(source) or any(x.is_relative_to(part.resolve()) for x in places for part in parts)
+        if not is_read and any(place.is_relative_to(source.resolve()) for place in places):
+            # DICOM is read at any depth, and MONAI Label keeps its scans beside labels/.
+            in_datastore = (source / "labels/final").is_dir() and file.parent.samefile(source)
+            is_scan = is_dicom(file) or (in_datastore and split_ending(file.name)[1])
+            is_read = bool(is_scan) and recorded.get(file.name) != _digest(file)
+        if is_read:
+            raise _Refusal("{} is an input of this run, and is never replaced. Choose another output name.", file)
 
 
-def _refuse_others_work(path: Path, existing: list[Path]) -> None:
-    ours = _files(path)
-    recorded = _recorded(ours[2])
+def _refuse_others_work(path: Path, existing: list[Path], records: list[Path], recorded: Mapping[str, str]) -> None:
+    for record in records:
+        # case.nii.gz and case.nrrd share their reports' names.
+        for name in _recorded(record):
+            if name != path.name and split_ending(name)[1] and (path.parent / name).exists():
+                raise _Refusal("{} is the report of {}, which would be left without one. " + _REMEDY, record, name)
     for file in existing:
         if file.name not in recorded:
-            raise InputError(f"{file} exists, and no intact report shows that SegBanana wrote it. {_REMEDY}")
-        if file != ours[2] and recorded[file.name] != _digest(file):
-            raise InputError(f"{file} was changed after SegBanana wrote it, and may hold corrections. {_REMEDY}")
-    # case.nii.gz and case.nrrd share their reports' names.
-    for name in recorded.keys() - {file.name for file in ours}:
-        if (path.parent / name).exists():
-            raise InputError(f"{ours[2]} is the report of {name}, which would be left without one. {_REMEDY}")
+            raise _Refusal("{} exists, and no intact report shows that SegBanana wrote it. " + _REMEDY, file)
+        if file not in records and recorded[file.name] != _digest(file):
+            raise _Refusal("{} was changed after SegBanana wrote it, and may hold corrections. " + _REMEDY, file)
+
+
+def _records_beside(path: Path) -> list[Path]:
+    """The JSON reports of earlier runs to this name, whatever their number of frames."""
+    pattern = re.compile(rf"{re.escape(split_ending(path.name)[0])}\.frame-\d+\.report\.json")
+    return [_reports(path, 1)[0][1], *sorted(file for file in path.parent.iterdir() if pattern.fullmatch(file.name))]
+
+
+def _recorded_for(path: Path) -> dict[str, str]:
+    return {name: digest for record in _records_beside(path) for name, digest in _recorded(record).items()}
+
+
+def _outdated(path: Path, records: Sequence[Path]) -> list[Path]:
+    """Our own unchanged reports on the labelmap that is about to go, which none of `records` will replace."""
+    files = []
+    for record in _records_beside(path):
+        if record not in records and path.name in (digests := _recorded(record)):
+            html = record.with_suffix(".html")
+            files += [record, html] if html.is_file() and digests.get(html.name) == _digest(html) else [record]
+    return files
 
 
 def _recorded(record: Path) -> dict[str, str]:

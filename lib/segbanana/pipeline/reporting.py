@@ -11,6 +11,7 @@ from segbanana.agent.task import Finding
 from segbanana.imaging.labels import Label
 from segbanana.imaging.segmentation import Mask
 from segbanana.imaging.slicing import Slicing
+from segbanana.imaging.volume import Volume
 from segbanana.pipeline.region import Region
 from segbanana.pipeline.regularise import Regularised
 from segbanana.pipeline.segmenter import Segmenter
@@ -40,9 +41,9 @@ def build_report(
     for (name, index), verdict in (stated or {}).items():
         verdicts[index][name] = verdict
     slicings = {case.case: case.slicing for case in (query, *segmenter.supports)}
-    slices = [_entry(index, verdicts[slicing.renumber(index)], slicings) for index in range(count)]
+    slices = [_entry(index, verdicts[slicing.renumber(index)], slicings, query.volume) for index in range(count)]
     quality = {name: _volume_quality([each[name] for each in verdicts], masks[name]) for name in names}
-    voxel_ml = query.volume.grid.voxel_ml
+    millilitres = {name: query.volume.millilitres(masks[name].reordered(slicing.order.inverse)) for name in names}
     settings = engine.settings.model_dump()
     # A model's folder is a path on this machine, so the report gives its name.
     settings["models"] = dict(zip(("dino", "sam"), engine.revisions, strict=False))
@@ -58,10 +59,11 @@ def build_report(
         image=query.volume.name,
         labels={label.name: label.value for label in labels},
         quality=quality,
-        volumes_ml={name: voxel_ml and round(masks[name].count * voxel_ml, 3) for name in names},
+        volumes_ml={name: ml and round(ml, 3) for name, ml in millilitres.items()},
         slice_axis=slicing.axis,
         slices=slices,
         provenance={
+            "frame": query.volume.frame,
             "version": __version__,
             "engine": engine.settings.engine,
             "models": engine.revisions,
@@ -96,14 +98,16 @@ def _verdict(
     return verdict
 
 
-def _entry(index: int, verdicts: Mapping[str, Verdict], slicings: Mapping[str | None, Slicing]) -> SliceEntry:
+def _entry(
+    index: int, verdicts: Mapping[str, Verdict], slicings: Mapping[str | None, Slicing], volume: Volume
+) -> SliceEntry:
     slicing = slicings[None]
     centre = (np.array(slicing.grid.shape) - 1) / 2
     centre[slicing.axis] = index
     supports = dict.fromkeys(support for verdict in verdicts.values() for support in verdict.supports)
     return SliceEntry(
         index=index,
-        position=[round(float(x), 3) for x in slicing.grid.to_lps(centre)],
+        position=[round(float(x), 3) for x in volume.to_lps(centre)],
         quality=_rounded(_slice_quality(list(verdicts.values()))),
         diagnosis=diagnose(verdicts, slicing.sides),
         labels={

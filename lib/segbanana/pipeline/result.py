@@ -34,4 +34,4 @@ class Result:
         Raises `InputError` rather than replace a file that is not SegBanana's own and unchanged, unless `overwrite`.
         """
         check_output(Path(path), self.volume, overwrite, self.inputs)
-        return write_outputs(Path(path), self.volume, self.segmentation, self.report)
+        return write_outputs(Path(path), [(self.volume, self.segmentation, self.report)])[0]

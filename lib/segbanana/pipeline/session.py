@@ -10,7 +10,9 @@ from typing import TYPE_CHECKING, Any
 from segbanana.context import RunContext
 from segbanana.errors import InputError
 from segbanana.imaging.annotation import Annotation
-from segbanana.imaging.io import ImageSource, LabelSource, read_volume
+from segbanana.imaging.io import ImageSource, LabelSource
+from segbanana.imaging.io.choice import Choice
+from segbanana.imaging.io.volumes import read_chosen
 from segbanana.imaging.labels import Label
 from segbanana.imaging.segmentation import Segmentation
 from segbanana.imaging.slicing import Slicing
@@ -51,8 +53,8 @@ class Session:
         settings: Settings | None = None,
     ) -> None:
         self._settings = settings or Settings()
-        self._inputs = _paths(image, supports, drawn)
-        self.volume = read_volume(image, series=series, channel=channel, frame=frame)
+        self._inputs = (*paths_of(image, supports), *label_paths(drawn))
+        (self.volume,) = read_chosen(image, Choice(series, channel, frame, shared_channel=bool(paths_of(supports))))
         cases = (
             supports
             if isinstance(supports, SupportSet)
@@ -93,13 +95,16 @@ class Session:
         """Segment the scan. After a cancelled run, another call carries on from the regions that were finished."""
         # torch takes seconds to import, and bad input should be refused at once.
         from segbanana.pipeline.reporting import build_report
+        from segbanana.supports.orientation import orientation_warnings
 
         context, request, started = context or RunContext(), self._request, time.monotonic()
         labels = self._chosen(request)
         names, slicing = [label.name for label in labels], request.slicing
         if self._segmenter is None:
             context.report("Starting" if self._settings.engine == "gemini" else "Loading the models", 0)
-            self._segmenter = self._new_segmenter(request, names)
+            self._segmenter = new = self._new_segmenter(request, names)
+            if new.supports:
+                self._warnings += orientation_warnings(new.supports, new.query, new.engine.models)
         segmenter = self._segmenter
         masks, regions = segmenter.segment(names, request.guidance, context.span(0, 0.98))
         warnings = [*self._warnings, *request.warnings, *self._left_out(request, names)]
@@ -137,7 +142,7 @@ class Session:
             request = Request.blank(self.volume, request.slicing, request.offered)
         request = request.extended(drawing, absent, clicks, boxes)
         self._chosen(request)
-        self._request, self._inputs = request, (*self._inputs, *_paths(drawn))
+        self._request, self._inputs = request, (*self._inputs, *label_paths(drawn))
         return self.run(context)
 
     @property
@@ -195,8 +200,13 @@ def segment(image: ImageSource, *, context: RunContext | None = None, **guidance
     return Session(image, **guidance).run(context)
 
 
-def _paths(*sources: object) -> tuple[Path, ...]:
+def paths_of(*sources: object) -> tuple[Path, ...]:
     return tuple(Path(source) for source in sources if isinstance(source, str | os.PathLike))
+
+
+def label_paths(drawn: LabelSource | None) -> tuple[Path, ...]:
+    """With each file of a folder of masks."""
+    return tuple(file for path in paths_of(drawn) for file in (path, *path.glob("*")))
 
 
 def _wanted(slices: tuple[int, int] | None, slicing: Slicing) -> range:

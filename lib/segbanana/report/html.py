@@ -38,7 +38,9 @@ def render_html(volume: Volume, segmentation: Segmentation, report: Report) -> s
 
     return _TEMPLATES.get_template("report.html").render(
         report=report,
+        frame="" if volume.frame is None else f", frame {volume.frame}",
         grid=volume.grid,
+        uneven=volume.slice_positions is not None,
         labels=segmentation.labels,
         found={name for name, mask in segmentation.masks.items() if mask.count},
         plane=plane,

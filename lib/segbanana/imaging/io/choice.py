@@ -14,6 +14,8 @@ class Choice:
     frame: int | None = None
     of_support: bool = False
     """A support's choices are in dataset.json, and the run's channel applies only where it has several."""
+    shared_channel: bool = False
+    """The channel may be meant for the supports alone, so a scan with only one is read as it is."""
 
     def how(self, option: str, value: str = "N") -> str:
         """What the user writes to set `option`."""
@@ -30,7 +32,7 @@ class Choice:
             # Few files say whether their fourth axis is time or contrast, so either word picks from it.
             if frames > 1 and frame is None and not every_frame:
                 frame, channel = _within(channel, frames, "channel"), None
-            elif self.of_support:
+            elif self.of_support or self.shared_channel:
                 channel = None
         if channel is not None:
             array = array[..., _within(channel, channels, "channel"), None]

@@ -67,6 +67,21 @@ def read_segmentation(
     return Segmentation(volume.grid, labels, masks, (*inherited, *warnings))
 
 
+def has_frames(source: LabelSource) -> bool:
+    """Whether labels that `read_segmentation` accepts are 4D, so that each frame of a scan has its own."""
+    if isinstance(source, Segmentation):
+        return False
+    if isinstance(source, str | os.PathLike):
+        if (path := Path(source)).is_dir():
+            files = [file for file in path.iterdir() if file.is_file() and not file.name.startswith(".")]
+            return all(has_frames(file) for file in files if endings.split_ending(file.name)[1] or is_dicom(file))
+        if is_dicom(path):
+            return False
+    with blaming(source, "labelmap"):
+        raster = open_raster(source, as_labels=True)
+    return raster.frames > 1 and not declared_segments(raster.fields)
+
+
 def _folder_parts(folder: Path, reading: _Reading) -> _Parts:
     """One file a structure, named after it. A segmentation among them brings its own names."""
     visible = [path for path in sorted(folder.iterdir()) if not path.name.startswith(".") and path.is_file()]

@@ -42,6 +42,9 @@ def read_chosen(source: ImageSource, choice: Choice, *, every_frame: bool = Fals
             name, modality = f"DICOM series {header.dicom.key}", header.dicom.first.modality or None
         elif choice.series is not None:
             notes += (f"it is not DICOM, so the choice of series {choice.series} was not used.",)
+        has_one = raster.channels == 1 and (raster.frames == 1 or choice.frame is not None or every_frame)
+        if choice.shared_channel and choice.channel and has_one:
+            notes += (f"it has one channel, so --channel {choice.channel} applies only to supports with several.",)
         warnings = tuple(f"{name}: {note}" for note in notes)
         volumes = []
         for index, array in choice.pick(raster, every_frame=every_frame).items():
