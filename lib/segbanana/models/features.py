@@ -2,7 +2,7 @@
 
 import threading
 from collections.abc import Callable, Mapping, Sequence
-from functools import lru_cache
+from functools import cached_property, lru_cache
 
 import numpy as np
 import torch
@@ -69,6 +69,12 @@ class Models:
         self.dino_features = FeatureStore(Dino(found[0], self.device), cache_gb)
         self.sam_features = FeatureStore(self.sam, cache_gb)
         self.revisions = {weights.name: weights.revision for weights in found}
+
+    @cached_property
+    def fine_sam(self) -> tuple[Sam, FeatureStore]:
+        """For a user's clicks. On the usual canvas, SAM too often takes a point for a speck or for the whole body."""
+        sam = Sam(self.sam.weights, self.device, 2 * self.sam.size)
+        return sam, FeatureStore(sam, 0)
 
 
 load_models = lru_cache(maxsize=1)(Models)

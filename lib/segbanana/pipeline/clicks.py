@@ -18,7 +18,7 @@ from segbanana.pipeline.zoom import Zoom
 from segbanana.supports.stack import LabelledStack
 
 Pixels = NDArray[np.bool_]
-MOST_WIDENINGS = 3
+MOST_ZOOMS = 3
 
 
 @dataclass(frozen=True)
@@ -111,22 +111,22 @@ def _ask(
             tuple(at for at in (_on_canvas(frame, point) for point in outside) if min(at) >= 0 and max(at) <= 1),
             None if box is None else region_of(frame.to_canvas(box, MASK_SIZE) > 0.25),
         )
-        share, score = prompted(
-            models, view, index, prompt, None if start is None else frame.to_canvas(start, MASK_SIZE)
-        )
+        shown = None if start is None else frame.to_canvas(start, MASK_SIZE)
+        share, score = prompted(models, view, index, prompt, shown, fine=True)
         return frame.to_slice(share) > 0.5, score
 
     if prior is not None or box is not None:
         return ask(box if prior is None else prior, prior)
-    rough = ask(None, None)[0]
-    rough = np.any([np.zeros_like(rough), *(p for p in components(rough) if any(p[point] for point in inside))], axis=0)
-    found, score = ask(rough, rough if rough.any() else None)
-    for _ in range(MOST_WIDENINGS):  # a mask that has grown much may have been cut off by its view
-        if found.sum() < 1.3 * rough.sum() or not found.any():
+    mask, score = ask(None, None)
+    mask = np.any([np.zeros_like(mask), *(p for p in components(mask) if any(p[point] for point in inside))], axis=0)
+    for _ in range(MOST_ZOOMS):
+        closer, closer_score = ask(mask, mask if mask.any() else None)
+        growth = closer.sum() / max(mask.sum(), 1)
+        if growth > 0.6:  # close up, SAM sometimes takes the point for a detail inside the structure
+            mask, score = closer, closer_score
+        if growth < 1.3:  # a mask that grew more may have been cut off by its view
             break
-        rough = found
-        found, score = ask(rough, rough)
-    return found, score
+    return mask, score
 
 
 def _on_canvas(frame: Frame, pixel: tuple[int, ...]) -> Point:

@@ -6,16 +6,14 @@ import torch
 
 from segbanana.agent.task import MASK_SIZE, Region, Share
 from segbanana.engines.local.filters import resize
-from segbanana.imaging.frame import CANVAS
 from segbanana.imaging.view import View
 from segbanana.models.features import Models
 from segbanana.models.sam import BOX_END, BOX_START, NEGATIVE, POSITIVE
 
 Point = tuple[float, float]
 """Down and right, as fractions of the frame's side."""
-SCORES_ALIKE = 0.15
-LARGEST_OBJECT = 0.2
-"""A mask over this share of a whole slice is the body or the air."""
+LARGEST_OBJECT, MOST_ON_BORDER = 0.3, 0.02
+"""A mask that fills more of the view, or of its border, is probably the body or the air."""
 
 
 @dataclass(frozen=True)
@@ -25,18 +23,21 @@ class Prompt:
     box: Region | None = None
 
 
-def prompted(models: Models, view: View, index: int, prompt: Prompt, prior: Share | None = None) -> tuple[Share, float]:
-    """The mask, and SAM's own estimate of its IoU. `prior` is the mask to correct."""
+def prompted(
+    models: Models, view: View, index: int, prompt: Prompt, prior: Share | None = None, *, fine: bool = False
+) -> tuple[Share, float]:
+    """The mask, and SAM's own estimate of its IoU. `prior` is the mask to correct; `fine` doubles the resolution."""
+    sam, store = models.fine_sam if fine else (models.sam, models.sam_features)
     corners = [(prompt.box[:2], BOX_START), (prompt.box[2:], BOX_END)] if prompt.box else []
     marks = [*corners, *((p, POSITIVE) for p in prompt.inside), *((p, NEGATIVE) for p in prompt.outside)]
-    points = torch.tensor([[(right, down) for (down, right), _ in marks]], dtype=torch.float32) * CANVAS - 0.5
+    points = torch.tensor([[(right, down) for (down, right), _ in marks]], dtype=torch.float32) * sam.size - 0.5
     kinds = torch.tensor([[kind for _, kind in marks]])
-    logits = None if prior is None else 12 * (resize(torch.from_numpy(prior), CANVAS // 4)[None] - 0.5)
-    (image,) = models.sam_features.get([view.canvas(index)], keep=False)
+    logits = None if prior is None else 12 * (resize(torch.from_numpy(prior), sam.size // 4)[None] - 0.5)
+    (image,) = store.get([view.picture(index, sam.size)], keep=False)
     # A lone point may mean a part or the whole, so SAM offers three masks and scores them.
-    masks, scores = models.sam.prompt(image, points, kinds, logits, several=len(marks) == 1 and prior is None)
-    # People click on a structure, not on a speck inside it: of the masks that score about alike, take the largest.
-    areas = (masks[0] > 0).flatten(1).float().mean(1)
-    likely = (scores[0] >= scores[0].max() - SCORES_ALIKE) & (areas < LARGEST_OBJECT)
-    best = int((areas * likely).argmax() if likely.any() else scores[0].argmax())
+    masks, scores = sam.prompt(image, points, kinds, logits, several=len(marks) == 1 and prior is None)
+    inside = (masks[0] > 0).float()
+    border = torch.cat([inside[:, [0, -1]].flatten(1), inside[:, :, [0, -1]].flatten(1)], dim=1)
+    too_large = (inside.mean((1, 2)) > LARGEST_OBJECT) | (border.mean(1) > MOST_ON_BORDER)
+    best = int((scores[0] - too_large.float()).argmax())
     return resize(masks[0, best].clamp(-8, 8), MASK_SIZE).sigmoid().numpy(), float(scores[0, best])
