@@ -105,3 +105,9 @@ def test_a_failed_slice_is_filled_from_both_sides_or_else_failed_and_never_empty
     region = swept({0: Failure("Blocked."), 3: Failure("Blocked.")}, send=False)
     assert [verdict(region, n).status for n in (0, 1, 3)] == ["failed", "predicted", "filled"]
     assert "could not be segmented (Blocked)" in diagnose({"a": verdict(region, 3)}, SIDES)
+
+
+def test_a_slice_that_was_never_tried_is_doubtful_beside_a_mask():
+    region = swept({5: {"a": blob(radius=8)}}, send=False)
+    del region.outcomes["a", 6]
+    assert (verdict(region, 6).codes, verdict(region, 6).quality) == (["not_followed"], 0.6)

@@ -41,5 +41,6 @@ class View:
         return self._canvases[index]
 
     def level(self, index: int) -> float:
-        """Where a slice lies in the span: -1 at its first slice, 1 at its last."""
-        return (2 * (index - self.span.start) + 1 - len(self.span)) / max(len(self.span) - 1, 1)
+        """Where a slice lies in the span: -1 at its first slice and before it, 1 at its last and beyond."""
+        level = (2 * (index - self.span.start) + 1 - len(self.span)) / max(len(self.span) - 1, 1)
+        return min(max(level, -1), 1)

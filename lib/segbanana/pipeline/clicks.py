@@ -1,7 +1,7 @@
 """Turn clicks and boxes into masks on their slices, which then guide the others as drawn ones do."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 
 import numpy as np
 from numpy.typing import NDArray
@@ -13,42 +13,22 @@ from segbanana.imaging.frame import Frame
 from segbanana.imaging.segmentation import bounding_box
 from segbanana.imaging.shapes import components, region_of
 from segbanana.models.features import Models
-from segbanana.pipeline.guidance import Box, Click, Guidance
+from segbanana.pipeline.guidance import Marks
 from segbanana.pipeline.zoom import Zoom
 from segbanana.supports.stack import LabelledStack
 
 Pixels = NDArray[np.bool_]
 MOST_ZOOMS = 3
-
-
-@dataclass(frozen=True)
-class Marks:
-    """One label's clicks and boxes on one slice."""
-
-    clicks: tuple[Click, ...]
-    boxes: tuple[Box, ...]
-
-    @property
-    def can_start(self) -> bool:
-        return bool(self.boxes) or any(click.positive for click in self.clicks)
-
-
-def marks_by_slice(guidance: Guidance) -> dict[tuple[str, int], Marks]:
-    """A box counts on its middle slice."""
-    clicks = {click: (click.label, click.ijk[0]) for click in guidance.clicks}
-    boxes = {box: (box.label, (box.first[0] + box.last[0]) // 2) for box in guidance.boxes}
-    return {
-        place: Marks(tuple(c for c in clicks if clicks[c] == place), tuple(b for b in boxes if boxes[b] == place))
-        for place in sorted({*clicks.values(), *boxes.values()})
-    }
+FULL_BOX, FULL_BOX_IOU = 0.95, 0.3
+"""Where SAM finds no edge it returns the box itself, and is sure of it."""
 
 
 def marked_mask(
     models: Models, query: LabelledStack, index: int, marks: Marks, present: Pixels
-) -> tuple[Pixels, float]:
-    """The slice's mask after the marks, and SAM's confidence in it. Parts that no mark touches stay as they are."""
+) -> tuple[Pixels, float | None]:
+    """The slice's mask after the marks, and its quality if SAM was asked. Parts that no mark touches stay."""
     inside, outside = ([c.ijk[1:] for c in marks.clicks if c.positive == sign] for sign in (True, False))
-    mask, scores = present.copy(), [1.0]
+    mask, scores = present.copy(), list[float]()
     for piece in components(present):
         depth = ndimage.distance_transform_edt(piece)
         if not any(piece[point] for point in inside) and any(depth[point] > 0.6 * depth.max() for point in outside):
@@ -56,7 +36,12 @@ def marked_mask(
     for box in marks.boxes:
         within = np.zeros_like(mask)
         within[box.first[1] : box.last[1] + 1, box.first[2] : box.last[2] + 1] = True
-        found, score = _ask(models, query, index, [p for p in inside if within[p]], outside, None, within)
+        points = [p for p in inside if within[p]]
+        found, score = _ask(models, query, index, points, outside, None, within)
+        if found[within].mean() > FULL_BOX and not points:
+            centre = tuple((a + b) // 2 for a, b in zip(box.first[1:], box.last[1:], strict=True))
+            found, score = _ask(models, query, index, [centre], outside, None, within)
+        score = min(score, FULL_BOX_IOU) if found[within].mean() > FULL_BOX else score
         mask, scores = (mask & ~within) | (found & within), [*scores, score]
     for point, positive in [*((p, True) for p in inside), *((p, False) for p in outside)]:
         if mask[point] == positive:
@@ -77,7 +62,10 @@ def marked_mask(
         mask[point] = False
     for point in inside:
         mask[point] = True
-    return mask, min(scores)
+    if not scores:
+        return mask, None
+    iou = min(max(min(scores), 0), 1)
+    return mask, 2 * iou / (1 + iou)
 
 
 def _part_near(mask: Pixels, point: tuple[int, ...]) -> Pixels | None:

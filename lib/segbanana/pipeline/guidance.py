@@ -42,6 +42,28 @@ class Guidance:
     """Voxels that were drawn in another plane. They are kept, but make no slice known."""
 
 
+@dataclass(frozen=True)
+class Marks:
+    """One label's clicks and boxes on one slice."""
+
+    clicks: tuple[Click, ...]
+    boxes: tuple[Box, ...]
+
+    @property
+    def can_start(self) -> bool:
+        return bool(self.boxes) or any(click.positive for click in self.clicks)
+
+
+def marks_by_slice(guidance: Guidance) -> dict[tuple[str, int], Marks]:
+    """A box counts on its middle slice."""
+    clicks = {click: (click.label, click.ijk[0]) for click in guidance.clicks}
+    boxes = {box: (box.label, (box.first[0] + box.last[0]) // 2) for box in guidance.boxes}
+    return {
+        place: Marks(tuple(c for c in clicks if clicks[c] == place), tuple(b for b in boxes if boxes[b] == place))
+        for place in sorted({*clicks.values(), *boxes.values()})
+    }
+
+
 def drawn_plane(drawn: Segmentation) -> Plane | None:
     """The plane in which the fewest slices hold a drawing. None where nothing is drawn, or only a solid."""
     counts = np.zeros(3)

@@ -1,7 +1,6 @@
 """`--engine gemini`, and what it shares with hybrid: labels that only their names describe, and failed calls."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import replace
 from typing import Any
 
 from segbanana.agent.tools import Tools
@@ -121,30 +120,32 @@ class GeminiSegmenter(HostedSegmenter):
         return self.gemini.tools(self.layered, context, local.retriever)
 
     def _follow(self, labels: Sequence[str], locked: Annotation, context: RunContext) -> None:
+        changed = self._lock(labels, locked)
         for region in self._worded:
-            if changed := {k: found for k in region.labels if (found := locked.differences(self.query.annotation, k))}:
-                sweep_outward(region, changed, self._word_tools(region, locked, context), context.span(0, 0))
+            if starts := {label: changed[label] for label in region.labels if label in changed}:
+                sweep_outward(region, starts, self._word_tools(region, context), context.span(0, 0))
+                self._followed(starts)
         fresh = self._unguided(labels, locked)
         share = len(fresh) / len(labels)
         if fresh:
-            self._from_words(fresh, locked, context.span(0, share))
+            self._from_words(fresh, context.span(0, share))
+            self._followed(fresh)
         worded = {label for region in self._worded for label in region.labels}
         self._sightings = {k: seen for k, seen in self._sightings.items() if k in worded or not locked.shows(k)}
         super()._follow([label for label in labels if label not in worded], locked, context.span(share, 1))
 
-    def _from_words(self, labels: Sequence[str], locked: Annotation, context: RunContext) -> None:
+    def _from_words(self, labels: Sequence[str], context: RunContext) -> None:
         seen, regions = self._surveyed(labels, context)
         for n, region in enumerate(regions):
             part = context.span(*(0.05 + 0.95 * step / len(regions) for step in (n, n + 1)))
-            tools = self._word_tools(region, locked, part)
+            tools = self._word_tools(region, part)
             sweep_all(region, tools, part.span(0, 0.9))
             if region.settings.consistency:
                 send_back(region, tools, part.span(0.9, 1))
         self._sightings, self._worded = self._sightings | seen, (*self._worded, *regions)
 
-    def _word_tools(self, region: Region, locked: Annotation, context: RunContext) -> Tools:
-        examples = replace(self.query, annotation=locked).examples(region.view, region.labels)
-        region.drawn = {each.index: each for each in examples}
+    def _word_tools(self, region: Region, context: RunContext) -> Tools:
+        region.drawn = {each.index: each for each in self.query.examples(region.view, region.labels)}
         return self.gemini.tools(region.layered, context)
 
     def _stated(self, masks: Mapping[str, Mask]) -> dict[tuple[str, int], Verdict]:

@@ -8,10 +8,12 @@ import numpy as np
 
 from segbanana import __version__
 from segbanana.agent.task import Finding
+from segbanana.imaging.annotation import Annotation
 from segbanana.imaging.labels import Label
 from segbanana.imaging.segmentation import Mask
 from segbanana.imaging.slicing import Slicing
 from segbanana.imaging.volume import Volume
+from segbanana.pipeline.consistency import LEAST_PIXELS
 from segbanana.pipeline.region import Region
 from segbanana.pipeline.regularise import Regularised
 from segbanana.pipeline.segmenter import Segmenter
@@ -22,6 +24,7 @@ from segbanana.report.summary import summarise
 
 UNFAMILIAR = "This scan does not look like the supports: check that they show the same anatomy and kind of image."
 UNFAMILIAR_QUALITY = 0.2
+TOO_SMALL = "{} is drawn too thin, or in pieces too far apart, to be followed. Give each piece a label of its own."
 
 
 def build_report(
@@ -43,6 +46,8 @@ def build_report(
     slicings = {case.case: case.slicing for case in (query, *segmenter.supports)}
     slices = [_entry(index, verdicts[slicing.renumber(index)], slicings, query.volume) for index in range(count)]
     quality = {name: _volume_quality([each[name] for each in verdicts], masks[name]) for name in names}
+    for name in (name for region, _ in regions for name in _too_small(region, query.annotation) if name in names):
+        quality[name], warnings = None, [*warnings, TOO_SMALL.format(name)]
     millilitres = {name: query.volume.millilitres(masks[name].reordered(slicing.order.inverse)) for name in names}
     settings = engine.settings.model_dump()
     # A model's folder is a path on this machine, so the report gives its name.
@@ -75,18 +80,23 @@ def build_report(
     )
 
 
+def _too_small(region: Region, drawn: Annotation) -> list[str]:
+    """Labels that only drawn slices show, and that all but vanish on the region's canvas."""
+    shown = [label for label in region.labels if drawn.shows(label) and not region.has_supports]
+    return [
+        label
+        for label in shown
+        if len(drawn.known[label]) < drawn.shape[0]
+        and all(region.mask(label, n).sum() < LEAST_PIXELS for n in region.drawn if region.is_drawn(label, n))
+    ]
+
+
 def _verdict(
     segmenter: Segmenter, judged: Mapping[tuple[str, int], Verdict], masks: Mapping[str, Mask], label: str, index: int
 ) -> Verdict:
     if (label, index) in segmenter.clicked:
-        shown = masks[label].at(index).any()
-        confidence = min(max(segmenter.clicked[label, index][2], 0), 1)
-        # SAM estimates IoU, and quality is Dice.
-        return (
-            Verdict("predicted", 2 * confidence / (1 + confidence), (Finding("clicked"),))
-            if shown
-            else Verdict("empty", None)
-        )
+        made = Verdict("predicted", segmenter.clicked[label, index][2], (Finding("clicked"),))
+        return made if masks[label].at(index).any() else Verdict("empty", None)
     if segmenter.query.annotation.knows(label, index):
         return Verdict("drawn", 1.0) if masks[label].at(index).any() else Verdict("empty", None)
     if index not in segmenter.wanted:

@@ -13,7 +13,7 @@ from segbanana.imaging.segmentation import Segmentation
 from segbanana.imaging.slicing import Slicing
 from segbanana.imaging.volume import Volume
 from segbanana.language.names import exact_label, labels_in
-from segbanana.pipeline.guidance import Box, Click, Guidance, stack_voxel, with_absent, with_drawn
+from segbanana.pipeline.guidance import Box, Click, Guidance, marks_by_slice, stack_voxel, with_absent, with_drawn
 
 LONGEST_NAME = 200
 
@@ -40,6 +40,14 @@ class Request:
         """Whether the guidance alone is enough to start this label."""
         clicked = any(click.positive and click.label == label for click in self.guidance.clicks)
         return clicked or self.guidance.drawn.shows(label) or any(box.label == label for box in self.guidance.boxes)
+
+    def ignored_marks(self) -> list[str]:
+        """A warning for each slice that is both marked and locked."""
+        return [
+            f"{label}: slice {self.slicing.renumber(index)} is drawn or absent, so its clicks and boxes were ignored."
+            for label, index in marks_by_slice(self.guidance)
+            if self.guidance.drawn.knows(label, index)
+        ]
 
     def extended(
         self,

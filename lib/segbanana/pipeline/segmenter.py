@@ -12,14 +12,16 @@ from segbanana.engines.local.engine import Lesson, LocalEngine
 from segbanana.imaging.annotation import Annotation
 from segbanana.imaging.segmentation import Mask, bounding_box
 from segbanana.pipeline.assemble import assemble
-from segbanana.pipeline.clicks import Marks, marked_mask, marks_by_slice
+from segbanana.pipeline.clicks import Pixels, marked_mask
 from segbanana.pipeline.consistency import send_back
-from segbanana.pipeline.guidance import Guidance
+from segbanana.pipeline.guidance import Guidance, Marks, marks_by_slice
 from segbanana.pipeline.locate import locate
 from segbanana.pipeline.region import Region
 from segbanana.pipeline.regularise import Regularised, regularise
 from segbanana.pipeline.sweep import sweep_all, sweep_outward
+from segbanana.pipeline.verdicts import verdicts_of
 from segbanana.pipeline.zoom import VoxelBox, Zoom, group_labels, lesson_of, union
+from segbanana.report.diagnosis import Verdict
 from segbanana.supports.alignment import aligned
 from segbanana.supports.priors import Prior, layered_labels, prior_of
 from segbanana.supports.stack import LabelledStack
@@ -42,9 +44,11 @@ class Segmenter:
         self.layered: Collection[str] = frozenset()
         self.priors: dict[str, Prior] = {}
         self.clicked: dict[tuple[str, int], tuple[Marks, np.ndarray, float]] = {}
-        """The marks on a slice, the mask that they gave, and SAM's confidence in it."""
+        """The marks on a slice, the mask that they gave, and its quality."""
         self._zoomed: dict[tuple[str, ...], _Zoomed] = {}
         self._not_found: set[str] = set()
+        self._changed: dict[str, set[int]] = {}
+        """Slices whose guidance a region has yet to follow. They outlast a cancelled run."""
         self.unfamiliar: set[str] = set()
         """The labels whose supports do not look like this scan."""
 
@@ -67,17 +71,23 @@ class Segmenter:
         for (label, index), each in marks.items():
             guided = guidance.drawn.shows(label) or self._is_supported(label) or self._region_of(label)
             if each.can_start and not guided and (label, index) not in self.clicked:
-                self.clicked[label, index] = (each, *marked_mask(self.engine.models, self.query, index, each, nothing))
+                self._click(label, index, each, nothing)
         # The other marks correct a result, so there has to be one first.
         corrections = {place: each for place, each in marks.items() if place not in self.clicked}
         self._follow(labels, self._locked(guidance), context.span(0, 0.8 if corrections else 1))
         if corrections:
-            present = self._assembled(labels, guidance)[0]
+            present, regions = self._assembled(labels, guidance)
+            verdicts = {place: verdict for each in regions for place, verdict in verdicts_of(*each, present).items()}
             for (label, index), each in corrections.items():
-                mask = marked_mask(self.engine.models, self.query, index, each, present[label].at(index))
-                self.clicked[label, index] = (each, *mask)
+                self._click(label, index, each, present[label].at(index), verdicts.get((label, index)))
             self._follow(labels, self._locked(guidance), context.span(0.8, 1))
         return self._assembled(labels, guidance)
+
+    def _click(self, label: str, index: int, marks: Marks, present: Pixels, verdict: Verdict | None = None) -> None:
+        mask, quality = marked_mask(self.engine.models, self.query, index, marks, present)
+        if quality is None and verdict:  # marks that change nothing say nothing about the outline
+            quality = verdict.quality
+        self.clicked[label, index] = (marks, mask, quality or 0.0)
 
     def _locked(self, guidance: Guidance) -> Annotation:
         locked = guidance.drawn
@@ -118,24 +128,32 @@ class Segmenter:
 
     def _follow(self, labels: Sequence[str], locked: Annotation, context: RunContext) -> None:
         """Bring every region in line with the locked slices."""
-        changed = {label: found for label in labels if (found := locked.differences(self.query.annotation, label))}
-        earlier, self.query = self.query, replace(self.query, annotation=locked)
-        try:
-            for group, each in list(self._zoomed.items()):
-                if not (set(group) <= set(labels) and self._still_fits(each)):
-                    del self._zoomed[group]
-            mending = [each for group, each in self._zoomed.items() if changed.keys() & set(group)]
-            # A label that the supports did not find in this scan is looked for again only with new guidance.
-            fresh = [k for k in labels if not self._region_of(k) and (k in changed or k not in self._not_found)]
-            share = len(mending) / max(len(mending) + 4 * len(fresh), 1)
-            for n, each in enumerate(mending):
-                part = context.span(share * n / len(mending), share * (n + 1) / len(mending))
-                starts = {label: changed[label] for label in each.region.labels if label in changed}
-                sweep_outward(each.region, starts, self._tools(each, part), part)
-            self._start(fresh, context.span(share, 1))
-        except BaseException:
-            self.query = earlier  # so that the next call sees the same changes, and finishes them
-            raise
+        changed = self._lock(labels, locked)
+        for group, each in list(self._zoomed.items()):
+            if not (set(group) <= set(labels) and self._still_fits(each)):
+                del self._zoomed[group]
+        mending = [each for group, each in self._zoomed.items() if changed.keys() & set(group)]
+        # A label that the supports did not find in this scan is looked for again only with new guidance.
+        fresh = [k for k in labels if not self._region_of(k) and (k in changed or k not in self._not_found)]
+        share = len(mending) / max(len(mending) + 4 * len(fresh), 1)
+        for n, each in enumerate(mending):
+            part = context.span(share * n / len(mending), share * (n + 1) / len(mending))
+            starts = {label: changed[label] for label in each.region.labels if label in changed}
+            sweep_outward(each.region, starts, self._tools(each, part), part)
+            self._followed(starts)
+        self._start(fresh, context.span(share, 1))
+        self._followed(labels)
+
+    def _lock(self, labels: Sequence[str], locked: Annotation) -> dict[str, set[int]]:
+        """Take these as the locked slices, and return those that are still to be followed."""
+        for label in labels:
+            if found := locked.differences(self.query.annotation, label):
+                self._changed[label] = self._changed.get(label, set()) | found
+        self.query = replace(self.query, annotation=locked)
+        return self._changed
+
+    def _followed(self, labels: Collection[str]) -> None:
+        self._changed = {label: slices for label, slices in self._changed.items() if label not in labels}
 
     def _still_fits(self, zoomed: _Zoomed) -> bool:
         box = self.query.annotation.box(zoomed.region.labels)
@@ -165,6 +183,7 @@ class Segmenter:
                 if wider := self._outgrown(zoomed.region, box):
                     zoomed = self._segmented(zoom, wider, part.span(1, 1))
                 self._zoomed[zoom.labels] = zoomed
+                self._followed(zoom.labels)
         self._not_found = (self._not_found | set(supported)) - {k for group in self._zoomed for k in group}
 
     def _segmented(self, zoom: Zoom, box: VoxelBox, context: RunContext) -> _Zoomed:

@@ -100,14 +100,16 @@ class Session:
         context, request, started = context or RunContext(), self._request, time.monotonic()
         labels = self._chosen(request)
         names, slicing = [label.name for label in labels], request.slicing
-        if self._segmenter is None:
+        *supports, query = self._windowed(request, names)
+        # A new label, such as lung beside liver, can widen the CT window, and that changes every feature.
+        if self._segmenter is None or self._segmenter.query.window != query.window:
             context.report("Starting" if self._settings.engine == "gemini" else "Loading the models", 0)
-            self._segmenter = new = self._new_segmenter(request, names)
+            self._segmenter = new = self._new_segmenter(query, supports)
             if new.supports:
                 self._warnings += orientation_warnings(new.supports, new.query, new.engine.models)
         segmenter = self._segmenter
         masks, regions = segmenter.segment(names, request.guidance, context.span(0, 0.98))
-        warnings = [*self._warnings, *request.warnings, *self._left_out(request, names)]
+        warnings = [*self._warnings, *request.warnings, *request.ignored_marks(), *self._left_out(request, names)]
         device = segmenter.engine.models.device.type if segmenter.engine.revisions else None
         usage: dict[str, Any] = {"seconds": round(time.monotonic() - started, 1), "device": device}
         if estimate := self.estimate():
@@ -149,15 +151,18 @@ class Session:
     def _is_hosted(self) -> bool:
         return self._settings.engine != "local"
 
-    def _new_segmenter(self, request: Request, names: Sequence[str]) -> "Segmenter":
-        from segbanana.engines.local.engine import LocalEngine
-        from segbanana.pipeline.segmenter import Segmenter
-
+    def _windowed(self, request: Request, names: Sequence[str]) -> list[LabelledStack]:
+        """The supports, then the query."""
         query = LabelledStack(None, "", self.volume, request.slicing, request.guidance.drawn)
         unshown = [name for name in names if not any(case.annotation.shows(name) for case in self._supports)]
         clicked = marked_intensities(request.guidance, request.slicing.to_stack(self.volume.voxels), unshown)
-        *supports, query = windowed([*self._supports, query], names, clicked)
-        query = replace(query, annotation=Annotation(request.slicing.shape))
+        return windowed([*self._supports, query], names, clicked)
+
+    def _new_segmenter(self, query: LabelledStack, supports: Sequence[LabelledStack]) -> "Segmenter":
+        from segbanana.engines.local.engine import LocalEngine
+        from segbanana.pipeline.segmenter import Segmenter
+
+        query = replace(query, annotation=Annotation(query.slicing.shape))
         if not self._is_hosted:
             return Segmenter(LocalEngine(self._settings), query, supports, self._wanted)
         from segbanana.engines.gemini.engine import GeminiEngine, describe
@@ -165,7 +170,7 @@ class Session:
         from segbanana.pipeline.hybrid import HybridSegmenter
 
         kind = HybridSegmenter if self._settings.engine == "hybrid" else GeminiSegmenter
-        gemini = GeminiEngine(self._settings, describe(request.slicing))
+        gemini = GeminiEngine(self._settings, describe(query.slicing))
         return kind(gemini, LocalEngine(self._settings), query, supports, self._wanted)
 
     def _is_guided(self, request: Request, name: str) -> bool:
@@ -188,7 +193,7 @@ class Session:
         for name in asked:
             if name not in guided and not self._is_hosted:
                 raise InputError(f"{name} is named, but no support, drawn slice or click shows it. Draw it on a slice.")
-        return tuple(label for label in request.offered if label.name in (asked or guided))
+        return tuple(label for label in request.offered if label.name in (asked or [*guided, *request.guidance.across]))
 
     def _left_out(self, request: Request, names: Sequence[str]) -> list[str]:
         unguided = [name for name in request.names if name not in names and not (self._labels or self._target)]

@@ -32,7 +32,8 @@ def sweep_all(region: Region, tools: Tools, context: RunContext) -> None:
 def sweep_outward(region: Region, starts: Mapping[str, Collection[int]], tools: Tools, context: RunContext) -> None:
     """From these slices to both sides, each slice guided by the one before, until a label ends or settles."""
     fronts = {(label, index, way) for label, indices in starts.items() for index in indices for way in (-1, 1)}
-    seen = {(label, index) for label, index, _ in fronts if region.is_drawn(label, index)}
+    seen = {(label, index) for label, index, _ in fronts}
+    _run_unlocked(region, starts, tools, context)
     shown = {k: [n for n in region.drawn if region.is_drawn(k, n) and region.mask(k, n).any()] for k in region.labels}
     expected, steps = len(region.view.span) * len(starts), 0
     best: dict[str, float] = {}
@@ -63,6 +64,16 @@ def sweep_outward(region: Region, starts: Mapping[str, Collection[int]], tools: 
             changed = earlier is not None and dice(mask, earlier) < SETTLED_ABOVE
             if changed or (earlier is None and (goes_on or between or failed)):
                 fronts.add((label, index, way))
+
+
+def _run_unlocked(region: Region, starts: Mapping[str, Collection[int]], tools: Tools, context: RunContext) -> None:
+    """Slices whose guidance was taken back. Without supports, only their neighbours can guide them."""
+    work = {}
+    for index in {index for indices in starts.values() for index in indices}:
+        if labels := [k for k, indices in starts.items() if index in indices and not region.is_drawn(k, index)]:
+            beside = () if region.has_supports else (index - 1, index + 1)
+            work[index] = (labels, {n for n in beside if any(region.mask(label, n).any() for label in labels)})
+    region.run(work, tools, context)
 
 
 def _may_enter(region: Region, label: str, index: int, way: int) -> bool:

@@ -48,6 +48,8 @@ def _verdict(
     if outcome is None:
         if finding := _abrupt_end(final, label, index):
             return Verdict("empty", 0.6, (finding,))
+        if not shown and _is_beside(final, label, index):
+            return Verdict("empty", 0.6, (Finding("not_followed"),))
         return Verdict("filled", 0.3, (Finding("smoothed_in"),)) if shown else Verdict("empty", None)
     if outcome.share is None:
         status: Status = "filled" if (label, index) in result.filled and shown else "failed"
@@ -70,8 +72,7 @@ def _verdict(
         findings.append(finding)
         quality = quality * DISAGREEMENT_KEEPS if shown else min(quality, 0.3 if finding.code == "gap" else 0.6)
     # Votes that stray away from a trusted structure are nearly always wrong, and would bury the real doubts.
-    beside = any(final[n][label].any() for n in (index - 1, index + 1) if n in final)
-    if not shown and not beside and label in trusted:
+    if not shown and not _is_beside(final, label, index) and label in trusted:
         findings = [each for each in findings if each.code not in ("maybe_missed", "smoothed_out")]
         quality = max(quality, 0.9) if [each.code for each in findings] == ["pruned"] else quality
     if not shown and not findings:
@@ -80,9 +81,13 @@ def _verdict(
     return Verdict(status, quality, tuple(findings), outcome.edits, outcome.sent_back, outcome.supports)
 
 
+def _is_beside(final: SliceMasks, label: str, index: int) -> bool:
+    return any(final[n][label].any() for n in (index - 1, index + 1) if n in final)
+
+
 def _beyond_drawn(region: Region, label: str, index: int) -> float:
-    """How far a slice lies outside all that guide it, in frame sides. Votes agree on a wrong track too."""
-    drawn = [n for n in region.drawn if region.is_drawn(label, n)]
+    """How far a slice lies outside all that show the label, in frame sides. Votes agree on a wrong track too."""
+    drawn = [n for n in region.drawn if region.is_drawn(label, n) and region.mask(label, n).any()]
     if region.has_supports or not drawn:
         return 0
     return max(min(drawn) - index, index - max(drawn), 0) * region.view.gap / region.view.frame.side

@@ -1,5 +1,6 @@
 """Support slices turned, rescaled and re-contrasted, so that a few cases stand for more patients."""
 
+import zlib
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
@@ -33,11 +34,12 @@ class _Recontrasted(View):
 
 
 def augmented(case: LabelledStack, view: View, labels: Sequence[str], count: int) -> list[Example]:
-    """Seeded by the case alone, so that their cached features outlive a change to the other supports."""
+    """Seeded by the case's own pixels as shown: neither other supports nor its file's axis order change them."""
     known = [each.index for each in case.examples(view, labels) if each.index in view.span]
     shown = [index for index in known if any(case.annotation.at(label, index).any() for label in labels)]
-    random, frame, examples = np.random.default_rng(list(case.digest.encode())), view.frame, []
-    count = min(count, 4 * len(shown))
+    if not (count := min(count, 4 * len(shown))):
+        return []
+    random, frame, examples = np.random.default_rng(zlib.crc32(view.canvas(shown[0]).tobytes())), view.frame, []
     for n in range(count):
         index = shown[(2 * n + 1) * len(shown) // (2 * count)]
         turn, down, right, scale, gamma = (float(each) for each in random.uniform(-1, 1, 5))

@@ -47,14 +47,15 @@ class LabelledStack:
         return View(stack, frame or self.whole_frame, self.slicing.spacing[0], span or range(len(stack)), self.window)
 
     def examples(self, view: View, labels: Sequence[str], most: int | None = None) -> list[Example]:
-        """The slices that know any of `labels`. With `most`, about that many, spread over the view's span."""
+        """The slices that know any of `labels`. With `most`, about that many, over the span and the labels' extent."""
         known = sorted({index for label in labels for index in self.annotation.known.get(label, ())})
-        if most and len(known := [index for index in known if index in view.span]) > most:
+        slices = range(len(view.stack))
+        extents = [slices[self.annotation.masks[label].box[0]] for label in labels if self.annotation.shows(label)]
+        if most and len(known := [n for n in known if any(n in each for each in (view.span, *extents))]) > most:
             spread = {known[round(n * (len(known) - 1) / (most - 1))] for n in range(most)}
-            for label in filter(self.annotation.shows, labels):  # a small structure must not fall between them
-                first, stop = self.annotation.masks[label].box[0].indices(len(view.stack))[:2]
-                if sum(first <= index < stop for index in spread) < 3:
-                    spread |= {first + (stop - first) * quarter // 4 for quarter in (1, 2, 3)}
+            for extent in extents:  # a small structure must not fall between them
+                if sum(index in extent for index in spread) < 3 and (inside := [n for n in known if n in extent]):
+                    spread |= {inside[len(inside) * quarter // 4] for quarter in (1, 2, 3)}
             known = [index for index in known if index in spread]
         return [Example(self.case, view, n, _SliceMasks(self.annotation, view.frame, n, labels)) for n in known]
 
