@@ -49,6 +49,13 @@ def files(folder):
     return {path: path.read_bytes() for path in folder.rglob("*") if path.is_file()}
 
 
+def test_cuda_without_a_gpu_runs_and_says_so(monkeypatch, drawn_only):
+    monkeypatch.setattr("torch.cuda.is_available", lambda: False)
+    done = segment(f"{DRAWN} --device cuda")
+    assert done.exit_code == 0, done.stderr
+    assert "finds no cuda device, so the models run on the CPU" in done.stderr
+
+
 def test_drawn_slices_grow_into_the_same_labelmap_as_from_python(folder):
     done = segment(DRAWN)
     assert done.exit_code == 0, done.stderr

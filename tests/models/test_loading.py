@@ -8,8 +8,8 @@ import numpy as np
 import pytest
 import torch
 
-from segbanana import InputError, ModelError, Settings
-from segbanana.models.device import pick_device
+from segbanana import ModelError, Settings
+from segbanana.models.device import device_warnings, pick_device
 from segbanana.models.dino import Dino
 from segbanana.models.features import FeatureStore
 from segbanana.models.sam import Sam
@@ -54,16 +54,39 @@ def test_missing_or_truncated_weights_are_named(dino, tmp_path):
         Dino(find_weights(str(tmp_path)), CPU)
 
 
-def test_without_a_network_the_error_gives_the_remedy(tmp_path):
+def test_a_pickle_is_never_loaded_in_place_of_misnamed_weights(tmp_path):
+    for name in ("config.json", "model (1).safetensors", "pytorch_model.bin"):
+        (tmp_path / name).touch()
+    with pytest.raises(ModelError, match=r"holds no config\.json with model\.safetensors"):
+        find_weights(str(tmp_path))
+
+
+def test_a_mistyped_folder_is_not_looked_for_on_the_hub(tmp_path):
+    with pytest.raises(ModelError, match=r"dino is not a folder\. Name the folder"):
+        find_weights(str(tmp_path / "dino"))
+
+
+@pytest.mark.parametrize("network", ["refuses", "never answers"])
+def test_without_a_network_half_a_download_says_what_to_copy_where(tmp_path, network):
+    model, commit = tmp_path / "models--facebook--dinov2-small", "0" * 40
+    for name, text in {"refs/main": commit, f"snapshots/{commit}/config.json": "{}", "blobs/0.incomplete": "0"}.items():
+        (model / name).parent.mkdir(parents=True)
+        (model / name).write_text(text)
     code = "from segbanana.models.weights import find_weights; find_weights('facebook/dinov2-small')"
-    with socket.socket() as closed:  # bound but not listening, so connections are refused
-        closed.bind(("127.0.0.1", 0))
-        hub = {"HF_ENDPOINT": f"http://127.0.0.1:{closed.getsockname()[1]}", "HF_HUB_CACHE": str(tmp_path)}
-        run = subprocess.run([sys.executable, "-c", code], env=os.environ | hub, capture_output=True, text=True)
+    with socket.socket() as hub:
+        hub.bind(("127.0.0.1", 0))
+        if network == "never answers":
+            hub.listen()
+        url = f"http://127.0.0.1:{hub.getsockname()[1]}"
+        env = os.environ | {"HF_ENDPOINT": url, "HF_HUB_CACHE": str(tmp_path), "no_proxy": "127.0.0.1"}
+        env["HF_HUB_ETAG_TIMEOUT"] = "1"
+        run = subprocess.run([sys.executable, "-c", code], env=env, capture_output=True, text=True, timeout=120)
     assert "ModelError: The model facebook/dinov2-small is not a folder and could not be downloaded" in run.stderr
+    assert "copy config.json and model.safetensors from https://huggingface.co/facebook/dinov2-small" in run.stderr
 
 
-@pytest.mark.skipif(torch.cuda.is_available(), reason="this machine has a CUDA device")
-def test_a_device_that_is_not_there_is_an_input_error():
-    with pytest.raises(InputError, match="no cuda device"):
-        pick_device("cuda")
+def test_the_cpu_stands_in_for_a_device_that_is_not_there(monkeypatch):
+    monkeypatch.setattr(torch.cuda, "is_available", lambda: False)
+    assert pick_device("cuda") == CPU
+    assert device_warnings("cuda") == ["PyTorch finds no cuda device, so the models run on the CPU, which is slower."]
+    assert device_warnings("auto") == device_warnings("cpu") == []

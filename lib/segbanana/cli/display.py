@@ -28,6 +28,15 @@ def say(text: str = "", style: str = "", *, stderr: bool = False) -> None:
     console(stderr=stderr).print(text, style=style, soft_wrap=True)
 
 
+def warn_of_missing_device(wish: str) -> None:
+    """Before a long run, so that nobody waits on a CPU unawares."""
+    if wish in ("cuda", "mps"):  # otherwise torch need not load yet
+        from segbanana.models.device import device_warnings
+
+        for warning in device_warnings(wish):
+            say(f"Warning: {warning}", "yellow", stderr=True)
+
+
 @contextmanager
 def progress_bar() -> Iterator[RunContext]:
     """A context that shows a bar with the time left; in a log, a line for each tenth of the run."""

@@ -47,14 +47,15 @@ def _tried(name: str, check: Callable[[], str]) -> Check:
 
 
 def _installation(settings: "Settings") -> Iterator[Check]:
-    from segbanana.models.device import pick_device
+    from segbanana.models.device import device_warnings, pick_device
     from segbanana.models.features import load_models
 
     def weights() -> str:
         models = load_models(settings.models.dino, settings.models.sam, settings.device, settings.cache_gb)
         return ", ".join(f"{name} ({revision[:12]})" for name, revision in models.revisions.items())
 
-    yield _tried("device", lambda: pick_device(settings.device).type)
+    missing = device_warnings(settings.device)
+    yield "device", not missing, missing[0] if missing else pick_device(settings.device).type
     yield _tried("weights", weights)
     if find_spec("monailabel"):
         yield "server", True, "MONAI Label is installed"

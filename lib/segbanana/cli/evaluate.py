@@ -41,7 +41,7 @@ def evaluate(
     if not 0 <= tolerance < math.inf:
         raise InputError(f"--tolerance {tolerance}: expected a distance in millimetres, such as 2.")
 
-    from segbanana.cli.display import progress_bar, say
+    from segbanana.cli.display import progress_bar, say, warn_of_missing_device
     from segbanana.evaluation.folds import plan_folds
     from segbanana.evaluation.outputs import prepare_folder, write_evaluation
     from segbanana.evaluation.patients import patients_by_pattern, read_patients
@@ -51,10 +51,7 @@ def evaluate(
     from segbanana.supports.folder import read_supports
 
     settings = load_settings(config, device=device)
-    if settings.device in ("cuda", "mps"):
-        from segbanana.models.device import pick_device
-
-        pick_device(settings.device)  # or else every case would fail, and score zero
+    warn_of_missing_device(settings.device)
     folders = [folder for folder in (supports, queries) if folder]
     sets = [read_supports(folder, channel=channel) for folder in folders]
     ids = [case.id for each in sets for case in each.cases]

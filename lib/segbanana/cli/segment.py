@@ -64,7 +64,7 @@ def segment(
     clicks, boxes = [parse_click(text) for text in click or []], [parse_box(text) for text in box or []]
     which = None if frame is None else parse_frame(frame)
 
-    from segbanana.cli.display import print_frames, print_report
+    from segbanana.cli.display import print_frames, print_report, warn_of_missing_device
     from segbanana.cli.job import finish_frames, run_and_save, run_and_save_frames
     from segbanana.pipeline.frames import AllFrames
     from segbanana.pipeline.guidance import Box, Click
@@ -85,6 +85,7 @@ def segment(
         "channel": channel,
         "settings": load_settings(config, device=device, engine=engine, max_cost=max_cost),
     }
+    warn_of_missing_device(request["settings"].device)
     inputs = [path for path in (image, supports, *label_paths(drawn), config) if path]
     if which == "all":
         results, saved = run_and_save_frames(AllFrames(image, **request), output, overwrite, inputs)

@@ -25,12 +25,14 @@ def serve(
     tls_key: Annotated[Path | None, Option(metavar="FILE", help="The certificate's key.")] = None,
 ) -> None:
     """Serve SegBanana to 3D Slicer and other MONAI Label clients."""
-    from segbanana.cli.display import say
+    from segbanana.cli.display import say, warn_of_missing_device
     from segbanana.server.launch import Launch
+    from segbanana.settings import load_settings
 
     engines, origins = tuple(allow_engine or ()), tuple(allow_origin or ())
     launch = Launch(studies, host, port, supports, config, engines, max_cost, origins, tls_cert, tls_key)
     launch.check()
+    warn_of_missing_device(load_settings(config).device)
     if warning := launch.warning():
         say(f"Warning: {warning}", "yellow", stderr=True)
     say(f"Starting MONAI Label at {launch.url}. Ctrl-C stops it.", stderr=True)

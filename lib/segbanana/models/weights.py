@@ -26,14 +26,18 @@ def find_weights(source: str) -> Weights:
     folder = Path(source).expanduser()
     if folder.is_dir():
         if not _is_complete(folder):
-            raise ModelError(f"{source} holds no config.json with .safetensors weights. Name the model's own folder.")
+            raise ModelError(f"{source} holds no config.json with model.safetensors. Copy both there, by these names.")
         return Weights(folder.resolve().name, folder, _digest(folder))
+    if folder.is_absolute() or source.startswith(".") or folder.exists():
+        raise ModelError(f"{source} is not a folder. Name the folder that holds config.json and model.safetensors.")
     folder = _from_hub(source)
     return Weights(source, folder, folder.name)
 
 
 def _is_complete(folder: Path) -> bool:
-    return (folder / "config.json").is_file() and any(folder.glob("*.safetensors"))
+    # Under any other name, transformers would pass the weights over and unpickle a pytorch_model.bin beside them.
+    has_weights = any((folder / name).is_file() for name in ("model.safetensors", "model.safetensors.index.json"))
+    return has_weights and (folder / "config.json").is_file()
 
 
 def _digest(folder: Path) -> str:
@@ -45,21 +49,26 @@ def _digest(folder: Path) -> str:
 
 
 def _from_hub(name: str) -> Path:
-    from huggingface_hub import snapshot_download
+    from huggingface_hub import constants, model_info, snapshot_download
 
     failure: Exception | None = None
     for offline in (True, False):
         try:
             with _quiet("huggingface_hub"):
+                if not offline:
+                    # The download's first request has no time limit, and a hospital's firewall may never answer.
+                    model_info(name, timeout=constants.HF_HUB_ETAG_TIMEOUT)
                 folder = Path(snapshot_download(name, allow_patterns=FILES, local_files_only=offline))
         except Exception as error:  # the hub client raises its own errors, and those of its HTTP library
             failure = error
         else:
             if _is_complete(folder):
                 return folder
+    cause = getattr(failure, "strerror", None) or (type(failure).__name__ if failure else "it has no model.safetensors")
     raise ModelError(
-        f"The model {name} is not a folder and could not be downloaded ({type(failure).__name__}).\n"
-        "Check the name and the network, or put the weights in a folder and name it in the settings."
+        f"The model {name} is not a folder and could not be downloaded ({cause}).\n"
+        f"Check the name and the network. Or copy config.json and model.safetensors from https://huggingface.co/{name} "
+        "into a folder, and name that folder under [models] in a --config file."
     ) from failure
 
 
