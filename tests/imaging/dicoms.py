@@ -75,15 +75,16 @@ def write_cine(folder, frames, series_of=lambda k: 4):
     return folder
 
 
-def write_enhanced(path, frames):
-    """One file, with its frames shuffled."""
+def write_enhanced(path, frames, order=None):
+    """One file, with its frames shuffled unless `order` lists them as (time, k)."""
 
     def group(**attributes):
         item = pydicom.Dataset()
         item.update(attributes)
         return [item]
 
-    order = np.random.default_rng(0).permutation([(t, k) for t in range(len(frames)) for k in range(GRID.shape[2])])
+    if order is None:
+        order = np.random.default_rng(0).permutation([(t, k) for t in range(len(frames)) for k in range(GRID.shape[2])])
     dataset = image(
         np.stack([frames[t][:, :, k] for t, k in order], axis=-1),
         SOPClassUID=EnhancedMRImageStorage,

@@ -1,7 +1,9 @@
+import errno
 import shutil
 import subprocess
 import sys
 
+import nibabel as nib
 import numpy as np
 import pydicom
 import pytest
@@ -90,6 +92,43 @@ def test_labels_made_on_itks_reading_of_a_tilted_series_fit(tmp_path):
     folder = write_series(tmp_path / "series", grid=tilted())
     label = save(tmp_path / "label.nrrd", make_values(), itk_grid(by_itk(folder)))
     assert np.array_equal(read_segmentation(label, read_volume(folder)).flatten(), make_values())
+
+
+def test_a_tilted_series_nifti_lies_on_the_scan_in_itk_and_in_nibabel(tmp_path):
+    folder, path = write_series(tmp_path / "series", grid=tilted()), tmp_path / "label.nii.gz"
+    volume = read_volume(folder)
+    write_segmentation(organs(volume.grid), path, volume)
+    assert itk_grid(sitk.ReadImage(str(path))).matches(itk_grid(by_itk(folder)))
+    assert np.allclose(np.diag([-1, -1, 1, 1]) @ nib.load(path).affine, tilted().ijk_to_lps, atol=1e-4)
+
+
+@pytest.mark.parametrize("step", [1, -1])
+def test_a_multi_frame_file_keeps_its_own_order_as_in_itk(tmp_path, step):
+    path = write_enhanced(tmp_path / "enhanced.dcm", [VOXELS], order=[(0, k) for k in range(6)][::step])
+    volume, itk = read_volume(path), sitk.ReadImage(str(path))
+    assert_scan(volume, VOXELS[:, :, ::step], itk_grid(itk))
+    assert not volume.warnings
+    write_segmentation(organs(volume.grid), tmp_path / "seg.dcm", volume)
+    assert np.array_equal(read_segmentation(tmp_path / "seg.dcm", volume).flatten() > 0, make_values() > 0)
+    measures = pydicom.dcmread(tmp_path / "seg.dcm").SharedFunctionalGroupsSequence[0].PixelMeasuresSequence[0]
+    assert measures.SpacingBetweenSlices == pytest.approx(3)
+
+
+def test_a_volume_without_orientation_is_no_screenshot(tmp_path):
+    write(image(VOXELS, series=7, NumberOfFrames=6, SpacingBetweenSlices=2, **UNPLACED), write_series(tmp_path) / "mr")
+    with pytest.raises(InputError, match=r"it holds 2 series\. Choose with --series"):
+        read_volume(tmp_path)
+
+
+def test_a_full_temporary_folder_is_not_called_a_damaged_file(tmp_path, monkeypatch):
+    def full(*_):
+        raise OSError(errno.ENOSPC, "No space left on device")
+
+    (dataset := image(VOXELS[:, :, 0])).PhotometricInterpretation = "YBR_FULL"  # which goes through a file
+    path = write(dataset, tmp_path / "a.dcm")
+    monkeypatch.setattr("pathlib.Path.write_bytes", full)
+    with pytest.raises(InputError, match=r"No space left on device.*TMPDIR"):
+        read_volume(path)
 
 
 def test_a_missing_slice_is_named_and_the_true_positions_are_kept(tmp_path):

@@ -55,7 +55,7 @@ def test_raw_and_compressed_frames_are_alike(data, name):
 def test_enhanced_ct_frames_lie_at_their_stated_positions(data):
     path = data / "files/multiframe_dicom/eCT_Supplemental.dcm"
     volume, dataset = read_volume(path), pydicom.dcmread(path)
-    assert np.allclose(volume.grid.spacing, itk_grid(sitk.ReadImage(str(path))).spacing)
+    assert volume.grid.matches(itk_grid(sitk.ReadImage(str(path))))
     for pixels, group in zip(dataset.pixel_array, dataset.PerFrameFunctionalGroupsSequence, strict=True):
         position = group.PlanePositionSequence[0].ImagePositionPatient
         (k,) = (k for k in range(2) if np.allclose(volume.grid.to_lps((0, 0, k)), position))

@@ -69,6 +69,14 @@ def test_any_name_and_colour_survive(tmp_path, name):
     assert sitk.ReadImage(str(tmp_path / "out.seg.nrrd")).GetMetaData("Segment0_Name") == name
 
 
+def test_a_name_from_a_file_name_in_another_encoding_is_still_written(tmp_path):
+    volume, name = make_volume(), b"v\xe9sicule".decode(errors="surrogateescape")
+    write_segmentation(
+        make_segmentation(volume.grid, **{name: (1, make_values() > 0)}), tmp_path / "a.seg.nrrd", volume
+    )
+    assert list(read_segmentation(tmp_path / "a.seg.nrrd", volume).masks) == ["v\ufffdsicule"]
+
+
 def test_a_cropped_segmentation_is_padded_to_the_scan(tmp_path):
     volume, values = make_volume(), make_values(liver=1, spleen=2)
     path = save_segments(tmp_path / "a.seg.nrrd", itk_image(values, volume.grid)[1:9, 2:9, :], "liver", "spleen")

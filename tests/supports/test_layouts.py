@@ -77,6 +77,22 @@ def test_a_support_names_its_frame(tmp_path, label_frames):
     assert "match no labelmap" in supports.warnings[0]
 
 
+def test_a_dataset_json_may_hold_nothing_but_the_choice_of_frames(tmp_path):
+    save_4d(tmp_path / "images/a.nii.gz", FRAMES)
+    save_4d(tmp_path / "labels/a.nii.gz", [VALUES * 0, VALUES, VALUES * 0][: len(FRAMES)])
+    write_json(tmp_path / "dataset.json", {"cases": {"a": {"frame": 1}}})
+    assert np.array_equal(read_supports(tmp_path).cases[0].segmentation.flatten(), VALUES)
+
+
+def test_a_warning_on_a_dicom_support_names_its_case(tmp_path):
+    (tmp_path / "labels").mkdir()
+    for case in "ab":
+        series = write_series(tmp_path / "images" / case, places=[0, 1, 2, 4, 5, 6])
+        write_segmentation(organs((scan := read_volume(series)).grid), tmp_path / f"labels/{case}.seg.nrrd", scan)
+    starts = [warning.partition(":")[0] for warning in read_supports(tmp_path).warnings]
+    assert starts == ["Support a, DICOM series 4", "Support b, DICOM series 4"]
+
+
 def test_a_dicom_series_with_its_seg_and_no_word_of_the_patient(tmp_path):
     series = write_series(tmp_path / "images" / PATIENT_ID)
     (tmp_path / "labels").mkdir()

@@ -52,7 +52,8 @@ class Dataset:
 def read_dataset_json(path: Path) -> Dataset:
     """Raises InputError where the label table is missing or ambiguous."""
     content = {key.casefold(): value for key, value in read_json_object(path).items()}
-    if not isinstance(table := content.get("labels"), dict):
+    # A .seg.nrrd or DICOM SEG brings its own names, so the file may be there only to choose frames.
+    if not isinstance(table := content.get("labels", {} if "cases" in content else None), dict):
         raise InputError(f'{path}: it has no "labels" table of values and names. {_EXAMPLE}')
     if len(table) > MOST_LABELS + 1:
         raise InputError(f"{path}: it has {len(table):,} labels, and the limit is {MOST_LABELS:,}. Keep fewer.")

@@ -5,6 +5,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
+from segbanana.imaging.io.raster import Header
 from segbanana.imaging.io.values import with_unique_values
 from segbanana.imaging.labels import Label, name_key
 from segbanana.supports.case import SupportCase
@@ -27,7 +28,9 @@ class SupportSet:
         if len({case.id for case in ordered}) < len(ordered):
             raise ValueError(f"expected unique case ids, got {[case.id for case in ordered]}")
         for case in ordered:
-            notes += [*case.volume.warnings, *case.segmentation.warnings]
+            # Other warnings start with a file's name, but every patient may have a "DICOM series 2".
+            whose = f"Support {case.id}, " if Header.of(case.volume).dicom else ""
+            notes += [whose + warning for warning in (*case.volume.warnings, *case.segmentation.warnings)]
             if not case.coverage:
                 notes.append(f"Support {case.id} has nothing labelled, and was left out.")
         ordered = [case for case in ordered if case.coverage]

@@ -106,7 +106,8 @@ def encode(values: NDArray, like: Header, *, zipped: bool) -> bytes:
         header.set_data_shape(values.shape if values.ndim == 4 else values.shape[: like.dimension])
         header.set_xyzt_units("mm")
         header.set_sform(RAS_TO_LPS @ like.grid.ijk_to_lps, "scanner")
-        header.set_qform(RAS_TO_LPS @ like.grid.ijk_to_lps, "scanner")
+        # A qform cannot hold a tilt. ITK reads the qform then, so it gets the grid on which ITK reads the series.
+        header.set_qform(RAS_TO_LPS @ (like.rival or like.grid).ijk_to_lps, "scanner")
     else:
         # Copied, not recomputed: whichever form a viewer believes, the mask then lies on the scan.
         source = like.nifti.get_data_shape()

@@ -1,5 +1,6 @@
 """Decode a DICOM file's pixels, to the same values under pydicom 2 and 3."""
 
+import io
 import tempfile
 from pathlib import Path
 from typing import Any
@@ -54,10 +55,16 @@ def _through_gdcm(dataset: Any) -> NDArray:
     if dataset.SamplesPerPixel == 1:
         bare.add_new("PhotometricInterpretation", "CS", "MONOCHROME2")
     bare.SOPClassUID, bare.SOPInstanceUID = _SECONDARY_CAPTURE, pydicom.uid.generate_uid()
-    with tempfile.TemporaryDirectory() as folder:
-        path = Path(folder, "pixels.dcm")
-        save(bare, path, dataset.file_meta.TransferSyntaxUID)
-        return sitk.GetArrayFromImage(sitk.ReadImage(str(path), imageIO="GDCMImageIO"))
+    save(bare, buffer := io.BytesIO(), dataset.file_meta.TransferSyntaxUID)
+    try:
+        with tempfile.TemporaryDirectory() as folder:
+            (path := Path(folder, "pixels.dcm")).write_bytes(buffer.getvalue())
+            return sitk.GetArrayFromImage(sitk.ReadImage(str(path), imageIO="GDCMImageIO"))
+    except OSError as error:  # or else a full disk would be taken for a damaged file
+        raise Unusable(
+            f"its pixels are unpacked in the temporary folder, which cannot be written ({error.strerror}). "
+            "Free some space there, or point TMPDIR at another disk."
+        ) from None
 
 
 def save(dataset: Any, target: Any, syntax: Any) -> None:

@@ -94,7 +94,7 @@ def _stand_ins(source: Any, planes: list[Plane]) -> list[Any]:
     for keyword in ("StudyInstanceUID", "FrameOfReferenceUID"):
         setattr(shared, keyword, source.get(keyword) or pydicom.uid.generate_uid())
     spacing, images = np.linalg.norm(planes[0].steps, axis=1), []
-    gaps = np.diff([plane.position @ planes[0].normal for plane in planes])
+    gaps = np.abs(np.diff([plane.position @ planes[0].normal for plane in planes]))
     for plane in planes:
         image = pydicom.Dataset()
         image.update(shared)

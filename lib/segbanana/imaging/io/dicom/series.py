@@ -101,17 +101,17 @@ def _geometry(stack: Stack, array: NDArray) -> tuple[Header, list[str]]:
         warnings.append("the header gives no orientation, so left and right may be swapped; LPS was assumed.")
 
     # ITK stands the slices upright. That only differs by rounding, unless the gantry was tilted.
-    upright = matrix.copy()
-    upright[:3, 2] = plane.normal * np.linalg.norm(step)
+    upright, normal = matrix.copy(), plane.normal * np.sign(step @ plane.normal)
+    upright[:3, 2] = normal * np.linalg.norm(step)
     grid, rival = grid_of(array, matrix), grid_of(array, upright)
     if grid.matches(rival):
         grid = rival
-    elif (tilt := np.degrees(np.arccos(np.clip(grid.directions[:, 2] @ plane.normal, 0, 1)))) > _LEAST_TILT_DEGREES:
+    elif (tilt := np.degrees(np.arccos(np.clip(grid.directions[:, 2] @ normal, 0, 1)))) > _LEAST_TILT_DEGREES:
         warnings.append(f"its slices are tilted by {tilt:.1f}°. They were kept as acquired, on a sheared grid.")
     off = np.linalg.norm(positions - positions[0] - np.outer(range(count), step), axis=1).max()
     uneven = off > MATCH_TOLERANCE * grid.spacing.min()
     if uneven:
-        gaps = np.diff(positions @ plane.normal)
+        gaps = np.diff(positions @ normal)
         warnings.append(
             f"its slices are unevenly spaced or some are missing: gaps run from {gaps.min():.3g} to "
             f"{gaps.max():.3g} mm. Only DICOM SEG (.dcm) keeps that; other formats move a slice by up to {off:.2g} mm."

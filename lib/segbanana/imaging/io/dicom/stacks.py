@@ -4,6 +4,7 @@ from collections import Counter
 from collections.abc import Callable, Hashable, Iterable
 from dataclasses import dataclass, replace
 from functools import cached_property
+from itertools import pairwise
 
 import numpy as np
 
@@ -31,13 +32,20 @@ class Stack:
 
     @cached_property
     def slices(self) -> list[list[Plane]]:
-        """The planes at each place, in order of time. Places rise along the normal, as in ITK."""
+        """The planes at each place, in order of time. As in ITK, places rise along the normal, or follow one file."""
         normal, slices = self.planes[0].normal, list[list[Plane]]()
         for plane in sorted(self.planes, key=lambda plane: float(plane.position @ normal)):
             if not slices or (plane.position - slices[-1][0].position) @ normal > _SAME_PLACE_MM:
                 slices.append([])
             slices[-1].append(plane)
-        return [sorted(planes, key=lambda plane: plane.time) for planes in slices]
+        slices = [sorted(planes, key=lambda plane: plane.time) for planes in slices]
+        firsts = pairwise(planes[0] for planes in slices)
+        is_stored_falling = all(one.instance is other.instance and one.index > other.index for one, other in firsts)
+        return slices[::-1] if is_stored_falling else slices
+
+    @property
+    def is_scout_or_screenshot(self) -> bool:
+        return "LOCALIZER" in self.first.image_type or not (self.planes[0].oriented or len(self.slices) > 1)
 
     @property
     def is_full(self) -> bool:
@@ -80,7 +88,7 @@ def choose(stacks: list[Stack], choice: Choice) -> Stack:
                 quoted=str(choice.series),
             )
     # Scouts and screenshots come with most studies, and are seldom what is meant.
-    scans = [x for x in found if x.planes[0].oriented and "LOCALIZER" not in x.first.image_type] or found
+    scans = [stack for stack in found if not stack.is_scout_or_screenshot] or found
     if len(scans) > 1:
         raise Unusable(f"it holds {len(scans)} series. Choose with {choice.how('series')}:\n{_list(scans)}.")
     if others := [stack.key for stack in found if stack is not scans[0]]:
