@@ -15,7 +15,7 @@ from chest_crops import VALUES, chest
 from PySide6 import QtGui, QtWidgets
 from vtk.util.numpy_support import vtk_to_numpy
 
-SLICES, DRAWN, ROW, HEIGHT = slice(6, 22), (5, 12), 2, 860
+SLICES, DRAWN, HEIGHT = slice(6, 22), (5, 12), 860
 COLOURS = [(0.25, 0.8, 0.45), (0.95, 0.75, 0.2)]
 
 
@@ -74,7 +74,7 @@ def main(folder, output, scene=None):
         if scene:
             slicer.util.saveScene(scene)
     panel.refresh()
-    panel.review.table.selectRow(ROW)
+    panel.review.nextDoubt()
     picture = QtWidgets.QLabel()
     picture.setPixmap(QtGui.QPixmap(render(app, app.views["Red"])))
     panel.parent.setFixedSize(470, HEIGHT)

@@ -4,6 +4,7 @@ import json
 import sys
 import time
 from importlib.util import find_spec
+from urllib.parse import quote
 
 import numpy as np
 import pytest
@@ -19,9 +20,11 @@ FIRST, SECOND, TOP = (17, 20), (21, 22), (29, 29)
 
 @pytest.fixture(scope="module")
 def study(tmp_path_factory):
-    """Two cases through the middle of the lungs. The only support is one slice from their tops, a poor guide."""
+    """Two cases through the middle of the lungs. The only support is a poor guide: their tops, drawn too small."""
     folder = tmp_path_factory.mktemp("a stüdy")
     (first, _), (second, _), (top, top_labels) = oblique(*FIRST, left_handed=True), oblique(*SECOND), oblique(*TOP)
+    for value in VALUES.values():
+        top_labels = sitk.BinaryErode(top_labels, (3, 3, 0), foregroundValue=value)
     files = {"studies/first": first, "studies/second": second, "supports/images/top": top}
     for name, image in {**files, "supports/labels/top": top_labels}.items():
         (folder / name).parent.mkdir(parents=True, exist_ok=True)
@@ -110,16 +113,19 @@ def test_run_read_the_diagnosis_fix_a_slice_submit_and_the_next_case_is_better(a
         fixed[worst] = truth[worst] == value
         app.paint(volume, node, name, fixed[::-1])
     app.until(lambda: panel.review.diagnosis.slices[worst].locked == (RIGHT, LEFT), 30)
+    panel.logic.marks(volume, RIGHT, "inside").AddControlPoint(*world_ras(scan, (64, 64, worst)))
     assert app.press(panel.refineButton) == ""
+    (ignored,) = [line for line in panel.review.warnings.text.splitlines() if "clicks" in line]
+    assert ignored.startswith(f"{RIGHT}: slice {worst} ")
     refined, others = {name: in_file_order(name) for name in VALUES}, np.arange(4) != worst
     gains = []
     for name, value in VALUES.items():
         assert np.array_equal(refined[name][worst], truth[worst] == value)
         before, after = (dice(each[name][others], truth[others] == value) for each in (first_run, refined))
         print(f"{name}, the other slices: Dice {before:.3f} before the fix, {after:.3f} after")
-        assert after > 0.85
+        assert after > 0.8
         gains.append(after - before)
-    assert np.mean(gains) > 0
+    assert np.mean(gains) > 0.05
 
     # The next case as it would be without this one: a stored prediction, which opens with its diagnosis.
     call(url, "POST", "/batch/infer/segbanana", params={"images": "unlabeled"}, json={})
@@ -151,12 +157,24 @@ def test_run_read_the_diagnosis_fix_a_slice_submit_and_the_next_case_is_better(a
     after = scores(second, second_node, next_truth)
     print(f"The next case: Dice {before} before the submission, {after} after")
     assert min(after.values()) > 0.85
-    assert sum(after.values()) > sum(before.values())
+    assert np.mean([after[name] - before[name] for name in VALUES]) > 0.05
 
     # A finished case reopens as it was submitted, and can be submitted again.
     volume, node = open_case(app, "first")
     assert all(np.array_equal(in_file_order(name), refined[name]) for name in VALUES)
     assert app.press(panel.submitButton) == "Submitted first as version 2. It guides the next cases."
+
+    # A case whose label was deleted still has versions, but opens with its stored prediction.
+    call(url, "DELETE", "/datastore/label", params={"id": "first", "tag": "final"})
+    open_case(app, "first")
+    assert len(panel.review.diagnosis.slices) == 4
+
+    # Opening a case by its id holds it, and tells of a colleague who holds it already.
+    user, route = panel.logic.connection.capabilities["user"], "/segbanana/v1/cases/first"
+    assert call(url, "GET", route).json()["held_by"] == user
+    call(url, "POST", route + "/release", headers={"X-SegBanana-User": quote(user)})
+    call(url, "POST", route + "/hold", headers={"X-SegBanana-User": "a colleague"})
+    assert app.press(panel.inputs.openButton) == "a colleague is working on first too."
 
 
 def test_the_self_test_passes_and_its_upload_can_join_the_study(app, panel, url, monkeypatch):

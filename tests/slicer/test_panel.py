@@ -104,7 +104,7 @@ def test_edited_and_erased_slices_are_found_sent_and_kept(app, fake, volume, res
     app.press(app.panel.refineButton)
 
     assert (fake.jobs[1]["absent"], fake.jobs[1]["session"], fake.calls.count("volumes")) == ({"liver": [4]}, "s", 1)
-    assert fake.jobs[1]["plane"] == fake.jobs[0]["plane"]
+    assert [job["plane"] for job in fake.jobs] == ["auto", "axial"]
     assert np.array_equal(fake.drawn[1]["liver"].T, edited * (np.arange(6) == 2)[:, None, None])
     refined = app.voxels(volume, result, "liver")
     assert np.array_equal(refined[[2, 4]], edited[[2, 4]])
@@ -165,8 +165,14 @@ def test_other_segments_are_never_touched(app, fake, volume, own):
         assert np.array_equal(app.voxels(volume, node, "tumour"), mine)
         assert np.array_equal(app.voxels(volume, node, "liver"), fake.square(0, job).T)
         node.GetSegmentation().CollapseBinaryLabelmaps(False)  # as saving does
-    app.press(app.panel.submitButton)
+    assert app.press(app.panel.submitButton).endswith("Not submitted, since not ticked: tumour.")
     assert (fake.drawn, list(fake.submissions[0][1])) == ([{}, {}], ["liver"])
+
+
+def test_a_label_that_is_started_by_name_is_ticked(app, fake, volume):
+    app.panel.correct.label.setEditText("cyst")
+    app.press(app.panel.correct.editButton)
+    assert app.panel.inputs.ticked == ["liver", "cyst"]
 
 
 def test_overlapping_labels_with_odd_names_arrive_and_are_submitted_whole(app, fake, volume):
@@ -243,13 +249,6 @@ def test_clicks_and_boxes_are_sent_as_voxels_under_a_transform(app, fake, volume
     app.press(correct.clearButton)
     app.press(app.panel.refineButton)
     assert fake.jobs[1]["clicks"] == fake.jobs[1]["boxes"] == []
-
-
-def test_a_click_on_a_locked_slice_is_pointed_out(app, volume, result):
-    edit(app, volume, result, 2)
-    app.panel.logic.marks(volume, "liver", "inside").AddControlPoint(*ras(volume, (1, 1, 2)))
-    app.press(app.panel.refineButton)
-    assert app.panel.review.warnings.text.startswith("Slice 2 is locked")
 
 
 def test_the_diagnosis_and_locks_survive_a_scene_whose_slices_slicer_reverses(app, fake, volume, result, tmp_path):
@@ -345,11 +344,7 @@ def test_a_colour_picture_is_sent_as_one(app, fake):
     assert np.array_equal(np.swapaxes(fake.volume.voxels, 0, 2), pixels)
 
 
-def test_a_new_session_that_picks_another_plane_is_run_again_in_the_right_one(app, fake, volume, result):
-    def other_plane(handler):
-        del fake.faults["report"]
-        handler.reply(200, {"slice_axis": 1})
-
-    fake.faults["report"] = other_plane
-    assert app.press(app.panel.refineButton) == ""
-    assert [job["plane"] for job in fake.jobs] == ["auto", "auto", "axial"]
+def test_a_result_in_another_plane_than_the_locks_changes_nothing(app, fake, volume, result):
+    fake.faults["report"] = lambda handler: handler.reply(200, {"slice_axis": 1})
+    assert "another plane" in app.press(app.panel.refineButton)
+    assert np.array_equal(app.voxels(volume, result, "liver"), fake.square(0, 1).T)

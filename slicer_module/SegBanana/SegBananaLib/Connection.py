@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 import slicer
 
-from .Client import TRANSFER_S, Client, caseRoute
+from .Client import Client
 from .Errors import SegBananaError, ServerError
 from .Grid import Grid
 from .Labels import nameKey
@@ -27,8 +27,6 @@ class Remote:
     stamp: tuple[Any, ...]
     volume: str | None = None
     session: str | None = None
-    plane: str = "auto"
-    """As the session was asked: another word for the same plane would start a new one."""
 
 
 class Connection:
@@ -89,11 +87,6 @@ class Connection:
         voxels = voxelsOn(record.volume, record.grid)
         remote.volume = fresh = yield lambda: self.client.upload(encodeVolume(voxels, record.grid))
         return (yield lambda: use(fresh))
-
-    def describe(self, case: str | None) -> dict[str, Any]:
-        """A named case, or the next. Blocks."""
-        method, route = ("POST", "/next") if case is None else ("GET", caseRoute(case))
-        return self.client.call(method, route, seconds=TRANSFER_S)
 
 
 def checksum(volume: Node) -> int:

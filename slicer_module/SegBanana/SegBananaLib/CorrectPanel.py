@@ -21,8 +21,9 @@ KINDS = {
 
 
 class CorrectPanel:
-    def __init__(self, withCase: Callable[..., None]) -> None:
+    def __init__(self, withCase: Callable[..., None], onNewLabel: Callable[[str], None]) -> None:
         """`withCase(action, needsSegmentation)` calls the action with the chosen case, and shows its errors."""
+        self._onNewLabel = onNewLabel
         self.label = comboBox()
         self.label.setEditable(True)
         self.label.setInsertPolicy(qt.QComboBox.NoInsert)
@@ -85,6 +86,7 @@ class CorrectPanel:
         segmentId = findSegment(case.segmentation, name)
         if segmentId is None and nameKey(name):
             segmentId = case.segmentation.GetSegmentation().AddEmptySegment("", name)
+            self._onNewLabel(name)
         SegmentEditor.show(case.volume, case.segmentation, segmentId)
 
 

@@ -40,9 +40,15 @@ class Grid:
 
     def plane(self, axis: int) -> str:
         """The anatomical plane nearest to the slices across an axis."""
-        cosines = np.abs(self.ijkToRas[:3, :3]) / np.linalg.norm(self.ijkToRas[:3, :3], axis=0)
-        axes = max(permutations(range(3)), key=lambda order: cosines[range(3), order].sum())
-        return PLANES[axes.index(axis)]
+        steps = (FLIP_RAS_LPS @ self.ijkToRas)[:3, :3]
+        directions = steps / np.linalg.norm(steps, axis=0)
+
+        def closeness(axes: tuple[int, ...]) -> tuple[float, ...]:
+            # A tie at 45 degrees is broken as the server breaks it, since planes are sent by name.
+            upright = directions[:, axes] * np.where(directions[range(3), axes] < 0, -1, 1)
+            return tuple(np.round([np.trace(upright), *upright.ravel()], 4))
+
+        return PLANES[max(permutations(range(3)), key=closeness).index(axis)]
 
     def axis(self, plane: str) -> int:
         return [self.plane(axis) for axis in range(3)].index(plane)

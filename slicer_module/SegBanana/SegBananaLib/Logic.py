@@ -164,7 +164,7 @@ class SegBananaLogic(ScriptedLoadableModuleLogic):
     def renewHold(self, volume: Node) -> None:
         """Keep the study from serving this case to someone else. If that fails, Submit still notices their label."""
         connection, case = self.connection, Record(volume).case
-        if connection and case and case["study"] == connection.study and not case["version"]:
+        if connection and case and case["study"] == connection.study and not case["coverage"]:
             inBackground(lambda: connection.client.call("POST", caseRoute(case["id"]) + "/hold"), Future())
 
     def close(self) -> None:

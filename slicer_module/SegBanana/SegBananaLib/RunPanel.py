@@ -86,6 +86,10 @@ class RunPanel:
     def ticked(self) -> list[str]:
         return [name for n, name in enumerate(self.names) if self.labels.item(n).checkState() == qt.Qt.Checked]
 
+    def tick(self, name: str) -> None:
+        """Shows at the next refresh."""
+        self._ticks[nameKey(name)] = True
+
     def refresh(self, connection: Connection | None, case: Case | None, busy: bool) -> None:
         self._showLabels(connection, case)
         engines = [each["name"] for each in connection.capabilities["engines"]] if connection else []

@@ -34,13 +34,9 @@ def run(task: Task, connection: Connection, case: Case, options: Options) -> Ste
     region = boxOf(options.region, case.volume, grid) if options.region else None
     request, axis = _request(case, options, names, sent, region)
     asked = {"labels": list(options.labels), "target": options.target}
-    ignored = _marksOnLockedSlices(case, request, sent)
 
     remote = connection.remote(record)
-    if sent.drawn and not case.revision:
-        remote.session = None  # it would keep its plane, whichever these slices are drawn in
-    plane = "auto" if axis is None else grid.plane(axis)
-    request["plane"] = "auto" if remote.session and remote.plane == "auto" and case.revision else plane
+    request["plane"] = "auto" if axis is None else grid.plane(axis)
     anyDrawn = any(not label.mask.isEmpty for label in sent.drawn)
     drawn = (yield lambda: encodeLabels(sent.drawn, grid)) if anyDrawn else None
 
@@ -48,23 +44,21 @@ def run(task: Task, connection: Connection, case: Case, options: Options) -> Ste
         task.report("Starting")
         session = {"session": remote.session} if remote.session else {}
         job = client.startJob({**request, **scan, **session}, drawn)
-        remote.session, remote.plane = job["session"], request["plane"]
+        remote.session = job["session"]
         # Followed on the same thread, so that a job which starts just after Cancel is cancelled too.
         client.follow(job, task.report, task.cancelled)
         return job
 
     study = connection.caseOf(record)
-    while True:
-        if study and study["sameOrder"]:
-            job = yield lambda: start(case=study["id"])
-        else:
-            job = yield from connection.withUpload(task, record, lambda volume: start(volume=volume))
-        task.report("Fetching the result")
-        route = f"/jobs/{job['job']}"
-        report = yield lambda route=route: client.call("GET", route + "/report")  # type: ignore[misc]
-        if request["plane"] == plane or report["slice_axis"] == axis:
-            break
-        request["plane"] = plane  # the session was new after all, and chose another plane than the locks are in
+    if study and study["sameOrder"]:
+        job = yield lambda: start(case=study["id"])
+    else:
+        job = yield from connection.withUpload(task, record, lambda volume: start(volume=volume))
+    task.report("Fetching the result")
+    route = f"/jobs/{job['job']}"
+    report = yield lambda: client.call("GET", route + "/report")
+    if axis not in (None, report["slice_axis"]):  # the locks would mean other slices
+        raise SegBananaError("The server sliced the scan in another plane, so nothing was changed. Upgrade it.")
     labels = yield lambda: decodeLabels(client.download(route + "/segmentation"), grid)
 
     if not (case.volume.GetScene() and case.segmentation.GetScene()):
@@ -72,7 +66,6 @@ def run(task: Task, connection: Connection, case: Case, options: Options) -> Ste
     case = Case(case.volume, case.segmentation)
     if not case.record.grid.equals(grid):
         raise SegBananaError("The volume's geometry changed during the run, so the result was dropped. Run again.")
-    report["warnings"] += ignored
     if region:
         report["warnings"].append("Only the region was changed. The diagnosis judges its slices whole.")
     doubtBelow = connection.capabilities["doubt_below"]
@@ -142,16 +135,3 @@ def _request(
         request["clicks"] += clicks
         request["boxes"] += boxes
     return request, axis
-
-
-def _marksOnLockedSlices(case: Case, request: dict[str, Any], sent: Guidance) -> list[str]:
-    if not case.revision:
-        return []
-    axis, warnings = case.revision["axis"], []
-    marks = [(click["label"], click["ijk"][axis]) for click in request["clicks"]]
-    marks += [(box["label"], (box["first"][axis] + box["last"][axis]) // 2) for box in request["boxes"]]
-    for label in sent.drawn:
-        locked = {*label.mask.slices(axis), *sent.absent.get(label.name, ())}
-        for index in sorted(locked & {index for name, index in marks if nameKey(name) == nameKey(label.name)}):
-            warnings.append(f"Slice {index} is locked, so its clicks for {label.name} do nothing until you unlock it.")
-    return warnings

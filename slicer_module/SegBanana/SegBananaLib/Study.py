@@ -24,15 +24,19 @@ from .Volumes import loadVolume
 def openCase(task: Task, connection: Connection, caseId: str | None) -> Steps:
     """Load the scan with its submitted label, or else with its stored prediction and diagnosis."""
     client = connection.client
-    described = yield lambda: connection.describe(caseId)
+    taking = "/next" if caseId is None else caseRoute(caseId) + "/hold"
+    described = yield lambda: client.call("POST", taking, seconds=TRANSFER_S)
     route, grid = caseRoute(described["case"]), Grid.fromJson(described["geometry"])
     task.report(f"Fetching {described['case']}")
     image = yield lambda: client.download(route + "/image")
-    stored = "/label" if described["version"] else "/prediction" if described["prediction"] else None
+    isLabelled = described["labelled"]  # a deleted label keeps its versions
+    stored = "/label" if isLabelled else "/prediction" if described["prediction"] else None
     labels = (yield lambda: decodeLabels(client.download(f"{route}{stored}"), grid)) if stored else []
     yield from connection.refresh()
+    if described["held_by"] not in (None, connection.capabilities["user"]):
+        task.warning = f"{described['held_by']} is working on {described['case']} too."
     submitted: dict[str, Any] = {}
-    if described["version"]:
+    if isLabelled:
         coverages = {each["version"]: each["coverage"] for each in described["versions"]}
         # A label that was copied into the study states no coverage, and counts as complete.
         submitted = coverages.get(described["version"]) or {
@@ -64,10 +68,11 @@ def submit(task: Task, connection: Connection, case: Case, names: Sequence[str],
     if all(label.mask.isEmpty for label in labels.values()):
         raise SegBananaError("There is nothing to submit. Run first, or tick the segments that you drew.")
     known = {label.name: case.coverage(segmentId, label.mask) for segmentId, label in labels.items()}
+    leftOut = [name for each, name in case.names.items() if each not in labels and not case.mask(each).isEmpty]
     content = yield lambda: encodeLabels(list(labels.values()), record.grid)
 
     if study := connection.caseOf(record):
-        described = yield lambda: connection.describe(study["id"])
+        described = yield lambda: client.call("GET", caseRoute(study["id"]), seconds=TRANSFER_S)
     else:
         wanted = {"case": caseId or _caseId(case)}
         described = yield from connection.withUpload(
@@ -92,6 +97,8 @@ def submit(task: Task, connection: Connection, case: Case, names: Sequence[str],
             reply["warnings"].append(
                 f"{name} counts as labelled on {len(indices)} of {record.grid.shape[axis]} slices."
             )
+    if leftOut:
+        reply["warnings"].append(f"Not submitted, since not ticked: {', '.join(leftOut)}.")
     with contextlib.suppress(SegBananaError):  # the label is stored, whatever happens now
         yield from connection.refresh()
     return reply

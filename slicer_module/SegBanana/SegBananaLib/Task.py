@@ -38,6 +38,8 @@ class Task:
         self.done = False
         self.result: Any = None
         self.error: SegBananaError | None = None
+        self.warning = ""
+        """What the user should know, though the task succeeded."""
         self._listeners: list[Callable[[Task], None]] = []
         self._steps = steps(self)
         self._future: Future[Any] = Future()

@@ -42,7 +42,7 @@ class SegBananaWidget(ScriptedLoadableModuleWidget):
         self.server = ServerPanel(self.logic, self._start)
         self.inputs = RunPanel(self._onVolumeChosen, self.refresh, self._openCase, self._run)
         self.review = ReviewPanel(self._jump, self._setLocked)
-        self.correct = CorrectPanel(self._withCase)
+        self.correct = CorrectPanel(self._withCase, self.inputs.tick)
         self.message, self.stage, self.progressBar = plainLabel(), plainLabel(), qt.QProgressBar()
         self.message.hide()
         self.cancelButton = button("Cancel", "", self.logic.cancel)
@@ -140,6 +140,8 @@ class SegBananaWidget(ScriptedLoadableModuleWidget):
             self._choose(*task.result)
             self.inputs.region.choose(None)
             self._onResult(task)
+            if task.warning:
+                self._say(task.warning, isError=True)
 
         self._start(lambda: self.logic.openCase(case), opened)
 
