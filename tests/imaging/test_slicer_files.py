@@ -1,5 +1,8 @@
+import sys
 from dataclasses import replace
 from importlib.resources import files
+from importlib.util import find_spec
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -114,10 +117,15 @@ def test_a_damaged_segment_header_is_refused(tmp_path):
         read_segmentation(path, volume)
 
 
-def test_slicer_itself_reads_names_colours_overlaps_and_geometry(tmp_path):
-    slicer = pytest.importorskip("slicer", reason="needs Slicer's libraries: install slicer-core")
-    vtk = pytest.importorskip("vtk")
+def test_slicer_itself_reads_names_colours_overlaps_and_geometry(tmp_path, monkeypatch):
+    if not find_spec("slicer_core"):
+        pytest.skip("needs Slicer's libraries: install slicer-core")
+    # The slicer package imports every file in every folder named "slicer" on the path, as tests/slicer is.
+    monkeypatch.setattr(sys, "path", [each for each in sys.path if Path(each) != Path(__file__).parents[1]])
+    import vtk
     from vtk.util.numpy_support import vtk_to_numpy
+
+    import slicer
 
     scan, values = make_volume(), make_values()
     arrays = {"肝 liver": values > 0, "lésion": values == 7}
