@@ -149,3 +149,9 @@ def test_the_doctor_tries_every_type_of_request_and_names_the_one_that_fails(ser
     assert {call.kind for call in server.calls} == set(stand_in.USUAL)
     assert [line.split()[1] for line in run.stdout.splitlines() if line.startswith("FAILED")] == ["edit"]
     assert run.exit_code == 1
+
+
+def test_the_doctor_stops_at_a_bad_key(server):
+    server.script["paint"] = stand_in.BAD_KEY
+    run = CliRunner().invoke(app, ["doctor", "--engine", "gemini"])
+    assert (run.exit_code, len(server.calls), run.stdout.count("refused the key")) == (1, 1, 1)

@@ -1,6 +1,7 @@
 """`--engine gemini` from words alone, through the real SDK."""
 
 import json
+import re
 
 import numpy as np
 import pytest
@@ -11,6 +12,7 @@ from gemini import stand_in
 from gemini.phantom import found, hosted, labelmap, phantom, score, statuses
 from segbanana import InputError, ModelError, Session, segment
 from segbanana.cli.main import app
+from segbanana.imaging.segmentation import dice
 
 ONE_DRAW = {"agent": {"candidates": 1, "rounds": 1}, "gemini": {"outlines": False}}
 
@@ -47,7 +49,8 @@ def test_words_are_enough_and_only_pixels_and_prompts_are_sent(tmp_path, server)
     assert report["usage"]["cost_usd"] == pytest.approx(0.003 * len(server.calls) + 0.0336 * images, abs=1e-4)
     for call in server.calls:
         assert call.body["store"] is False
-        assert not any(word in f"{call.text}{call.headers}{call.path}" for word in ("Jane", "nii", tmp_path.name))
+        sent = re.sub(r'"data": "[^"]*"', "", json.dumps([call.path, call.headers, call.body]))
+        assert not any(word in sent for word in ("Jane", ".nii", tmp_path.name))
         assert not any(picture.info for picture in call.pictures)
 
 
@@ -77,7 +80,7 @@ def test_a_blocked_slice_is_filled_from_its_neighbours_and_flagged(server):
     assert statuses(result.report)[1:4] == ["predicted", "filled", "predicted"]
     assert "IMAGE_SAFETY" in result.report["slices"][2]["diagnosis"]
     assert not result.report["complete"]
-    assert score(result, truth) > 0.85
+    assert dice(found(result)[2], truth["ball"][2]) > 0.8
 
 
 @pytest.mark.parametrize(("kind", "failed"), [("survey", range(5)), ("paint", range(1, 4))])
@@ -110,10 +113,11 @@ def test_an_edit_mends_the_mask_and_the_editor_sees_no_history(server):
     server.script["paint"] = lambda call: stand_in.paint(call, half)
     result = segment(image, target="ball", settings=hosted(gemini={"outlines": False}))
     assert score(result, truth) > 0.9
-    assert "Edited once" in result.report["slices"][0]["diagnosis"].replace("edited", "Edited")
+    assert "edited once" in result.report["slices"][0]["diagnosis"].lower()
     (edit,) = server.of("edit")
     assert len(edit.pictures) == 2
     assert "Follow the edge." in edit.text
+    assert "a part is missing" in server.of("instruction")[-1].text
     assert all("Round 1" not in call.text for call in server.of("edit", "instruction"))
     assert "Round 1: GENERATE improved" in server.of("choice")[0].text
 
@@ -201,7 +205,7 @@ def test_a_name_stays_text_in_the_prompt(server):
     "words", [{}, {"target": " , "}, {"labels": ["a\nb"]}, {"labels": ["x" * 300]}, {"labels": [""]}]
 )
 def test_words_that_name_nothing_are_refused(words):
-    with pytest.raises(InputError):
+    with pytest.raises(InputError, match="name must be one line" if "labels" in words else "nothing shows what"):
         Session(phantom(1)[0], **words, settings=hosted())
 
 

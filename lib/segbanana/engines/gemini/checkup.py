@@ -14,7 +14,7 @@ from segbanana.context import RunContext
 from segbanana.engines.gemini.answers import Instruction
 from segbanana.engines.gemini.critic import ComparingCritic
 from segbanana.engines.gemini.engine import GeminiEngine
-from segbanana.engines.gemini.faults import Unusable
+from segbanana.engines.gemini.faults import BadKey, Unusable
 from segbanana.engines.gemini.painter import Painter
 from segbanana.engines.gemini.pictures import PICTURE_SIZE
 from segbanana.engines.gemini.prompts import prompt
@@ -42,6 +42,8 @@ def check_requests(engine: GeminiEngine) -> Iterator[tuple[str, bool, str]]:
             yield step.__name__, True, step()
         except (Unusable, ModelError) as error:
             yield step.__name__, False, str(error)
+            if isinstance(error, BadKey):  # every other request would say the same
+                return
 
 
 class _Checks:

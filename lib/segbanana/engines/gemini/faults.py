@@ -14,6 +14,10 @@ KEY_REMEDY = "Set GEMINI_API_KEY, or see docs/gemini.md for Vertex AI. `segbanan
 LONGEST_WAIT_S = 120.0
 
 
+class BadKey(ModelError):
+    """No request can succeed, whichever model it is for."""
+
+
 class Unusable(Exception):
     """One request gave nothing that can be used. The message is the reason, as a clause."""
 
@@ -39,7 +43,7 @@ def classify(error: Exception, model: str) -> Exception:
     if isinstance(error, httpx2.HTTPError):
         return Transient("the connection was dropped", maybe_billed=True)
     if isinstance(error, GoogleAuthError):
-        return ModelError("Vertex AI found no usable credentials.\nRun: gcloud auth application-default login")
+        return BadKey("Vertex AI found no usable credentials.\nRun: gcloud auth application-default login")
     if isinstance(error, ValueError):  # a body that is not JSON, or not a reply
         return Transient("the reply was garbled", maybe_billed=True)
     return error
@@ -49,7 +53,7 @@ def _from_status(error: errors.APIError, model: str) -> Exception:
     code, details = error.code, _details(error.details)
     message = _without_key(" ".join(str(error.message or error.status).split()))[:200]
     if code == 401 or any(each.get("reason") == "API_KEY_INVALID" for each in details):
-        return ModelError(f"Gemini refused the key.\n{KEY_REMEDY}")
+        return BadKey(f"Gemini refused the key.\n{KEY_REMEDY}")
     if code in (402, 403):
         return ModelError(f"Gemini refused access to {model}: {message}\nCheck the key's project, billing and rights.")
     if code == 404:
