@@ -97,11 +97,14 @@ def test_a_series_is_labelled_stored_as_a_seg_and_supports_the_next(orthanc, tmp
         assert dice(lung(tmp_path, "b", path)[..., 1], lung(tmp_path, "b")[..., 1]) > 0.8
         assert dicoms.PATIENT_ID not in json.dumps(report)
 
-        # Another program deletes that SEG, and stores one for the other series.
+        # Another program deletes that SEG, and stores one for the other series through the proxy.
         ok(orthanc.delete(f"/instances/{stored}"))
         series = read_volume(tmp_path / "dicom/b")
         write_segmentation(read_segmentation(tmp_path / "truth/b.seg.nrrd", series), tmp_path / "seg.dcm", series)
-        ok(orthanc.post("/instances", data=(tmp_path / "seg.dcm").read_bytes()))
+        part = b"--edge\r\nContent-Type: application/dicom\r\n\r\n%b\r\n--edge--\r\n"
+        kind = {"Content-Type": 'multipart/related; type="application/dicom"; boundary=edge'}
+        body = part % (tmp_path / "seg.dcm").read_bytes()
+        ok(server.post("/proxy/dicom/stow/studies", data=body, headers=kind, auth=LOGIN))
         assert ok(server.get(f"{API}/capabilities")).json()["labelled"] == 1
         refused(server.get(f"{API}/cases/{UID['a']}/label"), 404)
         label = server.download(f"{API}/cases/{UID['b']}/label")

@@ -77,6 +77,8 @@ def test_roles_decide_and_the_token_names_the_author(team):
     assert "monailabel-annotator" in refused(viewer.submit("a", "truth/a.seg.nrrd"), 403)
     refused(viewer.put("/datastore/label", params={"image": "a"}, files={"label": team.file("truth/a.seg.nrrd")}), 403)
     refused(viewer.post(f"{API}/cases", json={"volume": "", "case": "d"}), 403)
+    for route in ("/proxy/dicom/stow/studies", "/proxy/dicom/studies"):
+        assert "monailabel-annotator" in refused(viewer.post(route), 403)
     refused(with_token(team, identity.token("without roles")).get(f"{API}/capabilities"), 403)
     for route in ("/reload", "/batch/infer/segbanana"):
         assert "monailabel-admin" in refused(reader.post(route), 403)

@@ -1,5 +1,6 @@
 """Fit our routes, login and guards into MONAI Label's web app, which is already starting."""
 
+import logging
 from typing import Any
 
 from fastapi import Request
@@ -48,3 +49,7 @@ def attach(service: Service, origins: list[str]) -> None:
         Middleware(CORSMiddleware, origins, everything, everything, allow_credentials=True),
     ]
     app.middleware_stack = app.build_middleware_stack()
+    logging.getLogger(__name__).info(
+        "Other web origins allowed: %s. MONAI Label's 'Allow Origins' line does not apply.",
+        ", ".join(origins) or "none",
+    )

@@ -10,9 +10,10 @@ import threading
 from pathlib import Path
 from typing import Annotated, Any, Literal
 
-from fastapi import APIRouter, BackgroundTasks, Body, Form, UploadFile
+from fastapi import APIRouter, BackgroundTasks, Body, Form, Request, UploadFile
 from monailabel.endpoints import datastore as datastore_routes
 from monailabel.endpoints.infer import send_response
+from monailabel.endpoints.proxy import proxy_dicom
 from monailabel.interfaces.utils.app import app_instance
 
 from segbanana.errors import InputError
@@ -154,6 +155,21 @@ def reload(service: Served, user: Admin) -> Any:
     """The original needs no login, and builds a second app beside the running jobs."""
     service.study.supports()
     return {}
+
+
+@router.post("/train/{name:path}")
+@router.post("/scoring/{name:path}")
+@router.put("/model/{name:path}")
+def no_training(user: AnyUser) -> Any:
+    """The first two would start a second app on the study's folder."""
+    raise Refusal(404, f"SegBanana trains nothing. Submit labels, and rank cases with POST /batch/infer/{MODEL}.")
+
+
+@router.post("/proxy/dicom/{path:path}")
+async def store_in_archive(user: Annotator, request: Request, path: str) -> Any:
+    """The original lets any user store a SEG, which becomes its series' label."""
+    service, _, rest = path.partition("/")
+    return await proxy_dicom(request, *((service, rest) if service in ("wado", "qido", "stow") else ("", path)))
 
 
 def _session_image(session_id: str) -> Path:
