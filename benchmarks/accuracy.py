@@ -1,48 +1,49 @@
 """Whole-volume Dice, and how well the critic knew it: python -m benchmarks.accuracy acdc chaos"""
 
 import argparse
-import time
 from statistics import fmean
 
-from segbanana import Result, Session, Settings
-from segbanana.evaluation.audit import slice_estimates, volume_estimates
+from segbanana import Result, Session, calibrate
+from segbanana.evaluation.audit import Estimate, slice_estimates, volume_estimates
 from segbanana.evaluation.folds import Fold
 from segbanana.evaluation.metrics import dice_by_label
 from segbanana.evaluation.statistics import spearman
 
 from .baselines.drawn import drawing_plane, drawn_slices
+from .candidates import recorded_choices, shortfalls
 from .tasks import folds_of
 
-PARTS = ("retrieval", "critic", "state", "editing", "consistency")
 
-
-def segment(fold: Fold, settings: Settings, drawn: bool) -> Result:
+def segment(fold: Fold, drawn: bool) -> Result:
     case = fold.query
     if drawn:
         plane = drawing_plane(case)
-        return Session(case.volume, drawn=drawn_slices(case.segmentation, plane), plane=plane, settings=settings).run()
-    return Session(case.volume, supports=fold.supports, settings=settings).run()
+        return Session(case.volume, drawn=drawn_slices(case.segmentation, plane), plane=plane).run()
+    return Session(case.volume, supports=fold.supports).run()
 
 
 def measure(task: str, options: argparse.Namespace) -> None:
-    settings = Settings(agent=dict.fromkeys(options.without, False))
-    scores, slices, errors = [], [], []
-    for fold in folds_of(task, options.supports, options.count)[: options.queries]:
-        started = time.process_time()
-        result, case = segment(fold, settings, options.drawn), fold.query
+    folds = folds_of(task, options.supports)[: options.queries]
+    if options.calibrate:
+        calibrate(folds[0].supports)
+    scores, errors, lost, calibrated = [], [], [], set()
+    slices: list[Estimate] = []
+    for fold in folds:
+        with recorded_choices() as choices:
+            result, case = segment(fold, options.drawn), fold.query
         scores.append(dice_by_label(result.segmentation, case))
         slices += slice_estimates(result.segmentation, result.report, case).values()
         estimates = volume_estimates(result.segmentation, result.report, case).values()
         errors.append(abs(fmean(each.quality for each in estimates) - fmean(each.dice for each in estimates)))
-        each = " ".join(f"{dice:.2f}" for dice in scores[-1].values())
-        print(
-            f"  {case.id}: {each} in {time.process_time() - started:.0f} CPU s", *result.report["warnings"], flush=True
-        )
+        lost += shortfalls(choices, case, result.report["slice_axis"])
+        calibrated.add("calibrated" if result.report["calibrated"] else "not calibrated")
+        print(f"  {case.id}:", *(f"{dice:.2f}" for dice in scores[-1].values()), *result.report["warnings"], flush=True)
     names = dict.fromkeys(name for score in scores for name in score)
     print(
         f"{task}, {len(scores)} queries: Dice {fmean(fmean(score.values()) for score in scores):.3f}",
         f"({', '.join(f'{name} {fmean(s[name] for s in scores if name in s):.3f}' for name in names)}).",
-        f"Critic: Spearman {spearman(slices) or float('nan'):.2f}, volume estimate off by {fmean(errors):.3f}.",
+        f"Critic, {' and '.join(sorted(calibrated))}: Spearman {spearman(slices) or float('nan'):.2f},",
+        f"volume estimate off by {fmean(errors):.3f}, kept candidate {fmean(lost or [0]):.3f} under the best.",
         flush=True,
     )
 
@@ -51,10 +52,9 @@ def main() -> None:
     parser = argparse.ArgumentParser("python -m benchmarks.accuracy", description=__doc__)
     parser.add_argument("tasks", nargs="+", help="folders in SEGBANANA_DATA that hold supports/ and queries/")
     parser.add_argument("--supports", metavar="TASK", help="take another task's supports")
-    parser.add_argument("--count", type=int, metavar="N", help="only the first N supports")
     parser.add_argument("--queries", type=int, metavar="N", help="only the first N queries")
     parser.add_argument("--drawn", action="store_true", help="three drawn slices a label in place of supports")
-    parser.add_argument("--without", action="append", default=[], choices=PARTS, help="switch a part off")
+    parser.add_argument("--calibrate", action="store_true", help="calibrate first; the cache keeps that for later runs")
     options = parser.parse_args()
     for task in options.tasks:
         measure(task, options)

@@ -5,14 +5,15 @@ import resource
 import sys
 import time
 from collections.abc import Callable
-
-import numpy as np
+from pathlib import Path
 
 from segbanana import Session
 from segbanana.evaluation.metrics import dice_by_label
-from segbanana.imaging.segmentation import Mask, Segmentation
+from segbanana.models.features import load_models
+from segbanana.settings import load_settings
 
 from .baselines.drawn import drawing_plane, drawn_slices
+from .correction import corrected
 from .tasks import folds_of
 
 
@@ -21,6 +22,10 @@ def timed(what: str, work: Callable[[], object]) -> float:
     work()
     print(f"{what}: {(seconds := time.monotonic() - started):.1f} s", flush=True)
     return seconds
+
+
+def peak_gb() -> float:
+    return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * (1 if sys.platform == "darwin" else 1024) / 1e9
 
 
 def main() -> None:
@@ -40,16 +45,15 @@ def main() -> None:
     report = session.run().report
     shown = [each for each in report["slices"] if any(e["status"] == "predicted" for e in each["labels"].values())]
     worst = min(shown, key=lambda each: each["quality"] or 0)
-    keep = np.zeros(truth.grid.shape, dtype=bool)
-    np.moveaxis(keep, report["slice_axis"], 0)[worst["index"]] = True
-    masks = {name: Mask.crop(mask.full() & keep) for name, mask in truth.masks.items()}
-    absent = {name: [worst["index"]] for name, mask in masks.items() if not mask.count}
     again = timed(
-        "Refining after one corrected slice",
-        lambda: session.refine(drawn=Segmentation(truth.grid, truth.labels, masks), absent=absent),
+        "Refining after one corrected slice", lambda: corrected(session, truth, report["slice_axis"], [worst["index"]])
     )
-    peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * (1 if sys.platform == "darwin" else 1024)
-    print(f"Refining took {again / full:.0%} of a run. Peak memory: {peak / 1e9:.2f} GB", flush=True)
+    print(f"Refining took {again / full:.0%} of a run. Peak memory: {peak_gb():.2f} GB", flush=True)
+
+    fast = load_settings(Path("fast"))
+    load_models.cache_clear()  # or the query's features would still be in memory
+    Session(other.query.volume, supports=fold.supports, settings=fast).run()
+    timed("The same run with --config fast", Session(case.volume, supports=fold.supports, settings=fast).run)
 
     if options.sam:
         from .baselines import sam_video
@@ -59,9 +63,7 @@ def main() -> None:
         stock = timed(
             "Stock SAM 2.1", lambda: found.append(sam_video.segment(drawn_slices(truth, plane), case.volume, plane))
         )
-        print(
-            f"It took {stock / full:.1f} times as long. Its Dice from drawn slices: {dice_by_label(found[0], case)}"
-        )
+        print(f"It took {stock / full:.1f} times as long. Its Dice from drawn slices: {dice_by_label(found[0], case)}")
 
 
 if __name__ == "__main__":

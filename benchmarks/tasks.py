@@ -14,7 +14,6 @@ def read_task(task: str, part: str) -> SupportSet:
     return read_supports(Path(data, task, part))
 
 
-def folds_of(task: str, supports_from: str | None = None, count: int | None = None) -> tuple[Fold, ...]:
-    """Each query with the first `count` supports, which may be another task's."""
-    supports = read_task(supports_from or task, "supports")
-    return plan_folds(SupportSet.of(supports.cases[:count], supports.labels), read_task(task, "queries")).folds
+def folds_of(task: str, supports_from: str | None = None) -> tuple[Fold, ...]:
+    """Each query with the supports, which may be another task's."""
+    return plan_folds(read_task(supports_from or task, "supports"), read_task(task, "queries")).folds

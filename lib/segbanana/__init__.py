@@ -10,6 +10,7 @@ if TYPE_CHECKING:
     from segbanana.pipeline.guidance import Box, Click
     from segbanana.pipeline.result import Result
     from segbanana.pipeline.session import Session, segment
+    from segbanana.pipeline.trials import calibrate
     from segbanana.settings import Settings
 
 __version__ = "0.1.0"
@@ -25,6 +26,7 @@ __all__ = [
     "SegBananaError",
     "Session",
     "Settings",
+    "calibrate",
     "segment",
 ]
 
@@ -35,6 +37,7 @@ _LAZY = {
     "Result": "pipeline.result",
     "Session": "pipeline.session",
     "segment": "pipeline.session",
+    "calibrate": "pipeline.trials",
     "Settings": "settings",
 }
 

@@ -12,7 +12,7 @@ from pydantic import BaseModel, ConfigDict, Field, ValidationError, model_valida
 from segbanana.errors import InputError
 
 _DEFAULTS = tomllib.loads(resources.files("segbanana.configs").joinpath("default.toml").read_text("utf-8"))
-PRESETS = ("paper",)
+PRESETS = ("fast", "paper")
 # Not platformdirs: on Linux a user's XDG_CONFIG_DIRS would move it.
 SITE_FILE = Path("C:/ProgramData/segbanana/site.toml" if sys.platform == "win32" else "/etc/segbanana/site.toml")
 
@@ -37,6 +37,7 @@ class AgentSettings(_Section):
     state: bool
     editing: bool
     consistency: bool
+    memory: bool
 
 
 class Price(_Section):

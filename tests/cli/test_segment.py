@@ -74,6 +74,11 @@ def test_drawn_slices_grow_into_the_same_labelmap_as_from_python(folder):
         from_python.save("drawn.nii.gz", overwrite=True)
 
 
+def test_without_an_output_the_result_goes_beside_the_scan(folder, drawn_only):
+    assert segment(f"{SCAN} --drawn drawn.nii.gz").exit_code == 0
+    assert (voxels(folder / "studies/chest-labels.nii.gz") == voxels("drawn.nii.gz")).all()
+
+
 def test_label_slices_and_absent_narrow_the_result(folder):
     done = segment(f"{SCAN} --supports supports --label 'left lung' --slices 1-2 --absent 'left lung:1' -o out.nrrd")
     assert done.exit_code == 0, done.stderr

@@ -56,7 +56,7 @@ def test_a_click_that_changes_nothing_leaves_the_quality_as_it_was():
 
 def test_a_click_on_a_locked_slice_is_said_to_be_ignored(drawn_only):
     found = segment(SCAN, drawn=only(TRUTH, [3], ["dark"]), clicks=[Click("dark", MIDDLE, positive=False)])
-    assert found.report["warnings"] == ["dark: slice 3 is drawn or absent, so its clicks and boxes were ignored."]
+    assert found.report["warnings"] == ["dark: slice 3 is locked (drawn or absent), so its clicks were ignored."]
 
 
 def test_a_label_that_is_drawn_only_across_the_slices_keeps_its_voxels(drawn_only):

@@ -33,6 +33,21 @@ def test_a_result_expires():
         waiting.find(job.id, "owner")
 
 
+def test_idle_work_gives_way_to_any_job_and_then_starts_again(monkeypatch):
+    monkeypatch.setattr(jobs, "_IDLE_SECONDS", 0.01)
+    waiting, starts = queue(Clock()), []
+
+    def chore(context):
+        starts.append(context)
+        while len(starts) == 1:
+            context.check()
+
+    waiting.when_idle(chore)
+    until(lambda: starts, "the idle work")
+    assert waiting.wait(waiting.submit(jobs.Job("owner", lambda _: "masks", yields=True))) == "masks"
+    until(lambda: len(starts) == 2 and waiting._chore is None, "its second start and its end")
+
+
 def test_time_left_leaves_out_the_loading_of_the_models():
     waiting, seen = queue(clock := Clock()), threading.Event()
 

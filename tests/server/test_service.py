@@ -6,6 +6,7 @@ import pytest
 
 pytest.importorskip("monailabel")
 
+from phantoms import supports
 from segbanana.pipeline.result import Result
 from segbanana.pipeline.session import Session
 from segbanana.server.datastore import StudyDatastore
@@ -35,6 +36,20 @@ def test_a_session_is_kept_for_the_same_plane_under_either_word(service, monkeyp
         order = Order(plane=plane, clicks=[{"label": LUNG, "ijk": (60, 60, 1)}])
         service.jobs.wait(service.start(Run(order, service.study.image("a"), "a"), "reader", id, session="mine"))
     assert [session is ran[0] for session in ran] == [True, True, True, False]
+
+
+@pytest.mark.parametrize(("count", "expected"), [(2, []), (3, [3])])
+def test_a_run_with_enough_supports_leaves_calibrating_for_later(service, monkeypatch, count, expected):
+    later, calibrated = [], []
+    monkeypatch.setattr(Session, "run", lambda session, _: Result(session.volume, None, {"warnings": []}, ()))
+    monkeypatch.setattr(service.study, "supports", lambda *_: supports(*range(count)))
+    monkeypatch.setattr(service.jobs, "when_idle", later.append)
+    monkeypatch.setattr("segbanana.server.service.calibrate", lambda cases, **_: calibrated.append(len(cases.cases)))
+    service.jobs.wait(service.start(Run(Order(), service.study.image("a"), "a"), "reader", id))
+    assert not calibrated
+    for work in later:
+        work(None)
+    assert calibrated == expected
 
 
 @pytest.mark.parametrize(("given", "cap"), [(0, 0), (0.5, 0.5), ("", 2), (None, 2)])

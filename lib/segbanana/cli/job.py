@@ -8,6 +8,7 @@ import typer
 
 from segbanana.cli.display import progress_bar, say
 from segbanana.cli.failures import PARTIAL
+from segbanana.imaging.io.endings import PICTURES, split_ending
 from segbanana.pipeline.frames import AllFrames
 from segbanana.pipeline.outputs import Outputs, check_output, shown_path
 from segbanana.pipeline.result import Result
@@ -15,6 +16,13 @@ from segbanana.pipeline.session import Session
 
 if TYPE_CHECKING:
     from segbanana.engines.gemini.estimate import Estimate
+
+
+def default_output(image: Path) -> Path:
+    """Beside the scan, since scans in different folders often share a name."""
+    image = image if image.name not in ("", "..") else image.resolve()
+    stem, ending = split_ending(image.name)
+    return image.parent / f"{stem}-labels{'.png' if ending in PICTURES else '.nii.gz'}"
 
 
 def run_and_save(session: Session, output: Path, overwrite: bool, inputs: list[Path]) -> tuple[Result, Outputs]:

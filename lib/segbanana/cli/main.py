@@ -5,6 +5,7 @@ from typing import Annotated
 import typer
 
 from segbanana import __version__
+from segbanana.cli.calibrate import calibrate
 from segbanana.cli.demo import demo
 from segbanana.cli.doctor import doctor
 from segbanana.cli.evaluate import evaluate
@@ -22,6 +23,7 @@ app = typer.Typer(
 app.command()(explained(demo))
 app.command()(explained(segment))
 app.command()(explained(evaluate))
+app.command()(explained(calibrate))
 app.command()(explained(serve))
 app.command()(explained(doctor))
 

@@ -9,7 +9,9 @@ import typer
 
 from segbanana.errors import InputError
 
-Config = Annotated[Path | None, typer.Option(metavar="FILE", help="A TOML file of settings.")]
+Config = Annotated[
+    Path | None, typer.Option(metavar="FILE", help="A TOML file of settings, or a preset: fast or paper.")
+]
 Supports = Annotated[
     Path | None, typer.Option(metavar="DIR", help="A folder of labelled cases: images/, labels/ and dataset.json.")
 ]

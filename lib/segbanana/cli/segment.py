@@ -11,11 +11,14 @@ from segbanana.cli.options import Config, Supports, parse_absent, parse_box, par
 def segment(
     image: Annotated[Path, Argument(metavar="IMAGE", help="The scan: NIfTI, NRRD, MHA, DICOM, PNG, JPEG or TIFF.")],
     output: Annotated[
-        Path,
+        Path | None,
         Option(
-            "--output", "-o", metavar="OUT", help="The labelmap; its ending picks the format. Reports go beside it."
+            "--output",
+            "-o",
+            metavar="OUT",
+            help="The labelmap; its ending picks the format. Reports go beside it. Default: IMAGE-labels.nii.gz.",
         ),
-    ],
+    ] = None,
     supports: Supports = None,
     drawn: Annotated[
         Path | None, Option(metavar="LABELMAP", help="Slices you drew on this scan. They are kept, and guide the rest.")
@@ -65,7 +68,7 @@ def segment(
     which = None if frame is None else parse_frame(frame)
 
     from segbanana.cli.display import print_frames, print_report, warn_of_missing_device
-    from segbanana.cli.job import finish_frames, run_and_save, run_and_save_frames
+    from segbanana.cli.job import default_output, finish_frames, run_and_save, run_and_save_frames
     from segbanana.pipeline.frames import AllFrames
     from segbanana.pipeline.guidance import Box, Click
     from segbanana.pipeline.session import Session, label_paths
@@ -86,6 +89,7 @@ def segment(
         "settings": load_settings(config, device=device, engine=engine, max_cost=max_cost),
     }
     warn_of_missing_device(request["settings"].device)
+    output = output or default_output(image)
     inputs = [path for path in (image, supports, *label_paths(drawn), config) if path]
     if which == "all":
         results, saved = run_and_save_frames(AllFrames(image, **request), output, overwrite, inputs)

@@ -80,3 +80,8 @@ def ring_gap(mask: NDArray[np.bool_]) -> NDArray[np.bool_] | None:
     band = np.abs(radius - np.interp(np.degrees(np.arctan2(down, right)) / 10 - 0.5, seen, middle, period=36))
     gap = (band <= half_width) & ~mask & (counts[sector] < 0.6 * np.median(counts[seen]))
     return gap if gap.any() else None
+
+
+def expected_dice(mask: NDArray[np.bool_], likely: NDArray) -> float:
+    """A mask's Dice if these probabilities were right. Faint ones are noise, and are left out."""
+    return 2 * float(likely[mask].sum()) / max(int(mask.sum()) + float(likely[likely > 0.15].sum()), 1)

@@ -31,8 +31,9 @@ def locate(
     labels, view = tuple(priors), query.view()
     step = _step(query, supports, labels)
     indices = range((len(view.stack) - 1) % step // 2, len(view.stack), step)
-    lesson = replace(lesson_of(labels, [(case, case.view()) for case in supports]), variants=tuple)
-    found, familiar = engine.locate(lesson, max(prior.placed for prior in priors.values()), view, indices, context)
+    placed = max(prior.placed for prior in priors.values())
+    lesson = replace(lesson_of(labels, [(case, case.view()) for case in supports], placed), variants=tuple)
+    found, familiar = engine.locate(lesson, view, indices, context)
     boxes = {}
     for label, shares in sorted(found.items(), key=lambda each: -each[1].max()):
         if shares.max() >= UNSEEN_BELOW:

@@ -13,6 +13,7 @@ from segbanana.imaging.labels import Label
 from segbanana.imaging.segmentation import Mask
 from segbanana.imaging.slicing import Slicing
 from segbanana.imaging.volume import Volume
+from segbanana.pipeline.calibration import Calibration, Trials
 from segbanana.pipeline.consistency import LEAST_PIXELS
 from segbanana.pipeline.region import Region
 from segbanana.pipeline.regularise import Regularised
@@ -40,6 +41,16 @@ def build_report(
     query, engine, names = segmenter.query, segmenter.engine, [label.name for label in labels]
     slicing, count = query.slicing, query.slicing.shape[0]
     judged = {place: verdict for each in regions for place, verdict in verdicts_of(*each, masks).items()}
+    # Gemini's masks are all sharp and its own critic rates them, so trials of the local engine say nothing of them.
+    measured = {
+        place: verdict
+        for place, verdict in judged.items()
+        if verdict.signals and engine.settings.engine != "gemini" and "second_opinion" not in verdict.codes
+    }
+    calibration = Trials(engine.settings).calibration(segmenter.supports) if measured else Calibration()
+    judged |= {place: replace(v, quality=calibration.quality(place[0], v.signals)) for place, v in measured.items()}
+    steps = [step for region, _ in regions for step in region.trace]
+    steps += [{"slice": n, "labels": [k], "step": "RATE", "signals": list(v.signals)} for (k, n), v in measured.items()]
     verdicts = [{name: _verdict(segmenter, judged, masks, name, index) for name in names} for index in range(count)]
     for (name, index), verdict in (stated or {}).items():
         verdicts[index][name] = verdict
@@ -60,7 +71,7 @@ def build_report(
         complete=not any("failed" in verdict.codes for each in verdicts for verdict in each.values()),
         warnings=list(dict.fromkeys(warnings)),
         summary=summary,
-        calibrated=False,
+        calibrated=set(names) <= calibration.offsets.keys() and not segmenter.unfamiliar,
         image=query.volume.name,
         labels={label.name: label.value for label in labels},
         quality=quality,
@@ -76,7 +87,7 @@ def build_report(
         },
         settings=settings,
         usage=usage,
-        trace=[{**step, "slice": slicing.renumber(step["slice"])} for region, _ in regions for step in region.trace],
+        trace=[{**step, "slice": slicing.renumber(step["slice"])} for step in steps],
     )
 
 

@@ -44,7 +44,7 @@ class Request:
     def ignored_marks(self) -> list[str]:
         """A warning for each slice that is both marked and locked."""
         return [
-            f"{label}: slice {self.slicing.renumber(index)} is drawn or absent, so its clicks and boxes were ignored."
+            f"{label}: slice {self.slicing.renumber(index)} is locked (drawn or absent), so its clicks were ignored."
             for label, index in marks_by_slice(self.guidance)
             if self.guidance.drawn.knows(label, index)
         ]

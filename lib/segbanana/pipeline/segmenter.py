@@ -188,9 +188,10 @@ class Segmenter:
 
     def _segmented(self, zoom: Zoom, box: VoxelBox, context: RunContext) -> _Zoomed:
         view, has_supports = zoom.view(self.query, box), zoom.usual_mm is not None
-        lesson = zoom.lesson(self.supports) if has_supports else lesson_of(zoom.labels, [(self.query, view)])
         region = Region(view, zoom.labels, self.layered, self.wanted, has_supports, self.engine.settings.agent)
         region.cases = zoom.views(self.supports)
+        placed = max(self.priors.get(label, Prior()).placed for label in zoom.labels)
+        lesson = lesson_of(zoom.labels, region.cases if has_supports else [(self.query, view)], placed)
         zoomed = _Zoomed(region, zoom, lesson, self.engine.atlas(lesson, context.span(0, 0.3)))
         tools = self._tools(zoomed, context)
         if has_supports:

@@ -94,6 +94,7 @@ class Session:
     def run(self, context: RunContext | None = None) -> Result:
         """Segment the scan. After a cancelled run, another call carries on from the regions that were finished."""
         # torch takes seconds to import, and bad input should be refused at once.
+        from segbanana.models.device import device_warnings
         from segbanana.pipeline.reporting import build_report
         from segbanana.supports.orientation import orientation_warnings
 
@@ -111,6 +112,7 @@ class Session:
         masks, regions = segmenter.segment(names, request.guidance, context.span(0, 0.98))
         warnings = [*self._warnings, *request.warnings, *request.ignored_marks(), *self._left_out(request, names)]
         device = segmenter.engine.models.device.type if segmenter.engine.revisions else None
+        warnings += device_warnings(self._settings.device) if device else []
         usage: dict[str, Any] = {"seconds": round(time.monotonic() - started, 1), "device": device}
         if estimate := self.estimate():
             from segbanana.pipeline.hosted import HostedSegmenter

@@ -1,12 +1,13 @@
 """What is finally said about each label on each slice, once consistency has had its turn."""
 
 from collections.abc import Collection, Mapping, Sequence
+from dataclasses import replace
 
 import numpy as np
 
 from segbanana.agent.task import Finding
 from segbanana.imaging.segmentation import Mask, dice
-from segbanana.imaging.shapes import decide
+from segbanana.imaging.shapes import decide, expected_dice
 from segbanana.pipeline.consistency import SliceMasks, disagreement, longest_gap
 from segbanana.pipeline.region import Region
 from segbanana.pipeline.regularise import Regularised
@@ -27,12 +28,18 @@ def verdicts_of(region: Region, result: Regularised, masks: Mapping[str, Mask]) 
         for label in region.labels
         if (rated := [region.quality(label, n) for n in final if final[n][label].any()]) and np.median(rated) >= 0.6
     }
-    return {
-        (label, index): _verdict(region, result, final, trusted, label, index, bool(masks[label].at(index).any()))
-        for label in region.labels
-        for index in final
-        if not region.is_drawn(label, index)
-    }
+    verdicts = {}
+    for label in region.labels:
+        largest = max((int(each[label].sum()) for each in final.values()), default=0)
+        for index in (index for index in final if not region.is_drawn(label, index)):
+            verdict = _verdict(region, result, final, trusted, label, index, bool(masks[label].at(index).any()))
+            if region.has_supports and verdict.status == "predicted":
+                mask = final[index][label]
+                size = np.sqrt(mask.sum() / max(largest, 1))
+                signals = (verdict.quality or 0, expected_dice(mask, result.shares[index][label]), size)
+                verdict = replace(verdict, signals=tuple(round(float(each), 4) for each in signals))
+            verdicts[label, index] = verdict
+    return verdicts
 
 
 def _verdict(

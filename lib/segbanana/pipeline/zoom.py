@@ -98,17 +98,13 @@ class Zoom:
     def views(self, supports: Sequence[LabelledStack]) -> list[tuple[LabelledStack, View]]:
         return [(case, self.view(case, box)) for case in supports if (box := case.annotation.box(self.labels))]
 
-    def lesson(self, supports: Sequence[LabelledStack]) -> Lesson:
-        return lesson_of(self.labels, self.views(supports))
 
-
-def lesson_of(labels: tuple[str, ...], views: Sequence[tuple[LabelledStack, View]]) -> Lesson:
+def lesson_of(labels: tuple[str, ...], views: Sequence[tuple[LabelledStack, View]], placed: float = 1.0) -> Lesson:
     examples = tuple(example for case, view in views for example in case.examples(view, labels, SLICES_A_CASE))
 
     def variants() -> list[Example]:
         count = VARIANTS_A_CASE if len(examples) <= FEW_SLICES else 0
-        return [each for case, view in views for each in augmented(case, view, labels, count)]
+        return [each for case, view in views for each in augmented(case, view, labels, count, lesion=placed < 0.5)]
 
-    return Lesson(
-        labels, examples, content_key(labels, [case.key(view) for case, view in views], len(examples)), variants
-    )
+    key = content_key(labels, [case.key(view) for case, view in views], len(examples), placed)
+    return Lesson(labels, examples, key, placed, variants)

@@ -18,6 +18,8 @@ class Verdict:
     sent_back: Finding | None = None
     supports: tuple[tuple[str | None, int], ...] = ()
     """Each as a case and an index in that case's stack."""
+    signals: tuple[float, ...] = ()
+    """What a calibration needs, for a mask that was made from supports."""
 
     @property
     def codes(self) -> list[str]:

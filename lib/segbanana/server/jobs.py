@@ -16,7 +16,7 @@ from segbanana.server.replies import Refusal
 MOST_WAITING = 16
 MOST_KEPT = 500
 KEPT_SECONDS = 3600
-_SWEEP_SECONDS = 60
+_IDLE_SECONDS = 60
 _ESTIMATE_AFTER = 0.05
 """The share of a run that must have been timed before its rest is estimated."""
 
@@ -53,6 +53,7 @@ class Jobs:
         self._changed = threading.Condition()
         self._waiting: list[Job] = []
         self._running: Job | None = None
+        self._chore: Job | None = None
         self._ended: TTLCache[str, Job] = TTLCache(MOST_KEPT, KEPT_SECONDS, clock)
         threading.Thread(target=self._serve, name="segbanana-jobs", daemon=True).start()
 
@@ -64,8 +65,15 @@ class Jobs:
             self._waiting = sorted([*self._waiting, job], key=lambda each: each.yields)
             if self._running and self._running.yields and not job.yields:
                 self._running.context.cancel()
+            if self._chore and self._chore.state == "running":
+                self._chore.context.cancel()
             self._changed.notify()
         return job
+
+    def when_idle(self, work: Work) -> None:
+        """Do this once no job has come for a while, in place of any earlier such work. Every job interrupts it."""
+        with self._changed:
+            self._chore = Job("", work)
 
     def wait(self, job: Job) -> Any:
         """The job's result, which is then forgotten. Raises Cancelled, or the Refusal that it failed with."""
@@ -111,14 +119,20 @@ class Jobs:
             self._sweep()
             with self._changed:
                 self._ended.expire()
-                if not self._changed.wait_for(lambda: self._waiting, _SWEEP_SECONDS):
+                if self._changed.wait_for(lambda: self._waiting, _IDLE_SECONDS):
+                    job = self._running = self._waiting.pop(0)
+                elif self._chore:
+                    job = self._chore
+                else:
                     continue
-                job = self._running = self._waiting.pop(0)
                 job.state, job.progress = "running", Progress("Reading the scan", 0)
             state = self._run(job)
             with self._changed:
-                self._running = None
-                self._end(job, state)
+                if job is self._running:
+                    self._running = None
+                    self._end(job, state)
+                elif job is self._chore:
+                    self._chore = Job("", job.work) if state == "cancelled" else None
 
     def _run(self, job: Job) -> State:
         first: list[tuple[float, float]] = []

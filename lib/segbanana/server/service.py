@@ -15,6 +15,7 @@ from segbanana.pipeline.request import read_drawn
 from segbanana.pipeline.result import Result
 from segbanana.pipeline.scene import choose_plane
 from segbanana.pipeline.session import Session
+from segbanana.pipeline.trials import LEAST_SUPPORTS, calibrate
 from segbanana.server.holds import Holds
 from segbanana.server.jobs import Job, Jobs
 from segbanana.server.messages import Order
@@ -103,6 +104,8 @@ class Service:
             if name:
                 self._sessions[owner, name] = _Kept(scan, terms, session)
             result = session.run(context)
+        if len(supports.cases) >= LEAST_SUPPORTS and settings.engine != "gemini" and settings.cache_gb:
+            self.jobs.when_idle(lambda idle: calibrate(supports, plane=order.plane, settings=settings, context=idle))
         report = result.report.copy()
         report["warnings"] = [without_paths(warning, self.study.folders) for warning in report["warnings"]]
         return replace(result, report=report)

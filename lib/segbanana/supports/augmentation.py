@@ -13,6 +13,7 @@ from segbanana.imaging.view import View
 from segbanana.supports.stack import LabelledStack
 
 MOST_DEGREES, MOST_SHIFT, MOST_RESCALING, MOST_GAMMA = 25, 0.05, 0.15, 0.4
+LESION_ZOOMS, LESION_SHIFT = (0.85, 2.6), 0.2
 GAINS = (0.3, 1.0, 0.5, 1.0, 1.4, 1.0)
 """In turn, for the labelled structures alone: iron, fat or contrast can make an organ darker or brighter."""
 
@@ -33,26 +34,22 @@ class _Recontrasted(View):
         return np.rint(255 * grey.clip(0, 1)).astype(np.uint8)
 
 
-def augmented(case: LabelledStack, view: View, labels: Sequence[str], count: int) -> list[Example]:
+def augmented(case: LabelledStack, view: View, labels: Sequence[str], count: int, *, lesion: bool) -> list[Example]:
     """Seeded by the case's own pixels as shown: neither other supports nor its file's axis order change them."""
     known = [each.index for each in case.examples(view, labels) if each.index in view.span]
     shown = [index for index in known if any(case.annotation.at(label, index).any() for label in labels)]
-    if not (count := min(count, 4 * len(shown))):
+    if not (count := min(count, (6 if lesion else 4) * len(shown))):
         return []
     random, frame, examples = np.random.default_rng(zlib.crc32(view.canvas(shown[0]).tobytes())), view.frame, []
     for n in range(count):
         index = shown[(2 * n + 1) * len(shown) // (2 * count)]
         turn, down, right, scale, gamma = (float(each) for each in random.uniform(-1, 1, 5))
-        moved = replace(
-            frame,
-            centre=(
-                frame.centre[0] + MOST_SHIFT * frame.side * down,
-                frame.centre[1] + MOST_SHIFT * frame.side * right,
-            ),
-            side=frame.side * (1 + MOST_RESCALING * scale),
-            degrees=frame.degrees + MOST_DEGREES * turn,
-        )
-        gain = GAINS[random.integers(len(GAINS))]
+        # A lesion is seldom located tightly, so it must not be taught to fill its frame.
+        zoom = float(np.exp(np.interp(scale, (-1, 1), np.log(LESION_ZOOMS)))) if lesion else 1 + MOST_RESCALING * scale
+        shift = frame.side * (LESION_SHIFT * (1 + scale) if lesion else MOST_SHIFT)
+        centre = (frame.centre[0] + shift * down, frame.centre[1] + shift * right)
+        moved = replace(frame, centre=centre, side=frame.side * zoom, degrees=frame.degrees + MOST_DEGREES * turn)
+        gain = 1.0 if lesion else GAINS[random.integers(len(GAINS))]
         varied = _Recontrasted(
             view.stack, moved, view.gap, view.span, view.window, case, labels, np.exp(MOST_GAMMA * gamma), gain
         )

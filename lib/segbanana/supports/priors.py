@@ -22,7 +22,7 @@ class Prior:
     parts: int | None = None
     """How many connected parts the label has, where every case agrees."""
     placed: float = 1.0
-    """1 for a structure that is always in about the same place, such as an organ; 0 for one that may be anywhere."""
+    """1 for a structure of about the same place and size in every case, such as an organ; less for a lesion."""
 
 
 def prior_of(label: str, supports: Sequence[LabelledStack]) -> Prior:
@@ -32,7 +32,9 @@ def prior_of(label: str, supports: Sequence[LabelledStack]) -> Prior:
     counts = {_parts(case.annotation.masks[label]) for case in cases if case.annotation.is_complete(label)}
     centres = [_centre(case, label) for case in cases]
     apart = float(np.mean([np.linalg.norm(a - b) for a, b in combinations(centres, 2)]))
-    return Prior(counts.pop() if len(counts) == 1 else None, round(float(np.interp(apart, (0.12, 0.22), (1, 0.2))), 1))
+    sizes = float(np.std([np.log(_side(case, label)) for case in cases]))
+    placed = min(np.interp(apart, (0.12, 0.22), (1, 0.2)), np.interp(sizes, (0.28, 0.38), (1, 0.2)))
+    return Prior(counts.pop() if len(counts) == 1 else None, round(float(placed), 1))
 
 
 def _parts(mask: Mask) -> int:
@@ -40,6 +42,12 @@ def _parts(mask: Mask) -> int:
         sizes = numbered_components(mask.inside)[1]
         _PARTS[mask] = int((sizes >= LEAST_PART * sizes.sum()).sum())
     return _PARTS[mask]
+
+
+def _side(case: LabelledStack, label: str) -> float:
+    """Of a square as large as its largest section, in millimetres."""
+    pixels = np.count_nonzero(case.annotation.masks[label].inside, axis=(1, 2)).max()
+    return float(np.sqrt(pixels * np.prod(case.slicing.spacing[1:])))
 
 
 def _centre(case: LabelledStack, label: str) -> np.ndarray:

@@ -16,7 +16,7 @@ from segbanana.imaging.view import View
 from segbanana.models.features import Features, Models
 from segbanana.supports.retrieval import Vectors, descriptor
 
-METHOD = 3
+METHOD = 5
 """Part of the cache key: raise it with any change to what a fit gives."""
 ROWS, CENTRES = 40_000, 1_600
 MOST_SLICES = 240

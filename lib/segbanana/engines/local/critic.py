@@ -12,7 +12,7 @@ from segbanana.agent.state import Critique
 from segbanana.agent.task import Assessment, Candidate, Example, Finding, Share
 from segbanana.agent.tools import CritiqueRequest
 from segbanana.imaging.segmentation import dice
-from segbanana.imaging.shapes import components, decide, holes, region_of, ring_gap, side_of
+from segbanana.imaging.shapes import components, decide, expected_dice, holes, region_of, ring_gap, side_of
 
 Pixels = NDArray[np.bool_]
 PENALTIES = {"open_ring": 0.05, "island": 0.04, "hole": 0.01}
@@ -83,8 +83,7 @@ def _assess(mask: Pixels, shares: Sequence[Share], opinions: Sequence[Pixels], u
         share = len(seen) / len(opinions)
         return Assessment(1 - 0.85 * share, (Finding("maybe_missed", region_of(np.any(seen, axis=0)), share),))
     agreement = float(np.mean([dice(mask, opinion) for opinion in opinions]))
-    likely = np.mean(shares, axis=0)
-    expected = 2 * float(likely[mask].sum()) / (int(mask.sum()) + float(likely[likely > 0.15].sum()))
+    expected = expected_dice(mask, np.mean(shares, axis=0))
     findings = _shape_findings(mask, usual)
     if agreement < DISAGREE_BELOW:
         findings.append(Finding("disagreement", amount=agreement))

@@ -33,6 +33,8 @@ class Lesson:
     labels: tuple[str, ...]
     examples: tuple[Example, ...]
     key: str
+    placed: float = 1.0
+    """From 0 to 1, how much position tells."""
     variants: Callable[[], Sequence[Example]] = tuple
     """More slices for the regression alone. They are made only if its fit is not cached."""
 
@@ -54,14 +56,10 @@ class LocalEngine:
         return self.models.revisions if "models" in vars(self) else {}
 
     def locate(
-        self, lesson: Lesson, placed: float, view: View, indices: Sequence[int], context: RunContext
+        self, lesson: Lesson, view: View, indices: Sequence[int], context: RunContext
     ) -> tuple[dict[str, NDArray[np.float32]], bool]:
-        """Coarse probabilities as [slice of `indices`, row, column], and whether the scan is like the supports at all.
-
-        `placed`, from 0 to 1, is how much position tells.
-        """
-        recipe = replace(COARSE, position=COARSE.position * placed, level=COARSE.level * placed)
-        atlas, found = self._atlas(lesson, recipe, context.span(0, 0.5)), []
+        """Coarse probabilities as [slice of `indices`, row, column], and whether the scan is like the supports."""
+        atlas, found = self._atlas(lesson, _placed(COARSE, lesson), context.span(0, 0.5)), []
         for n, index in enumerate(indices):
             context.report("Locating", 0.5 + 0.5 * n / len(indices))
             found.append(atlas.ridge.predict(atlas.columns(view, index)).clamp(0, 1))
@@ -70,7 +68,7 @@ class LocalEngine:
         return dict(zip(lesson.labels, torch.stack(found, dim=1).numpy(), strict=True)), familiar
 
     def atlas(self, lesson: Lesson, context: RunContext) -> Atlas:
-        return self._atlas(lesson, FINE if lesson.examples[0].case is not None else OWN, context)
+        return self._atlas(lesson, _placed(FINE, lesson) if lesson.examples[0].case is not None else OWN, context)
 
     def tools(
         self, atlas: Atlas, lesson: Lesson, drawn: Sequence[Example], layered: Collection[str], context: RunContext
@@ -85,7 +83,7 @@ class LocalEngine:
         )
         return Tools(
             retriever,
-            LocalGenerator(proposers, context),
+            LocalGenerator(proposers, context, memory=self.settings.agent.memory),
             LocalEditor(self.models, layered),
             MeasuringCritic(layered),
             RuleController(self.settings.agent),
@@ -105,3 +103,7 @@ class LocalEngine:
         return Atlas.from_arrays(
             self.models, recipe, {name: np.array(array, order="C") for name, array in arrays.items()}
         )
+
+
+def _placed(recipe: Recipe, lesson: Lesson) -> Recipe:
+    return replace(recipe, position=recipe.position * lesson.placed, level=recipe.level * lesson.placed)

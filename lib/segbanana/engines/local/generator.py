@@ -16,8 +16,8 @@ VETO = 0.2
 
 
 class LocalGenerator:
-    def __init__(self, proposers: Proposers, context: RunContext) -> None:
-        self._proposers, self._context = proposers, context
+    def __init__(self, proposers: Proposers, context: RunContext, *, memory: bool = True) -> None:
+        self._proposers, self._context, self._memory = proposers, context, memory
 
     def _fused(self, votes: Mapping[str, Vote]) -> Vote:
         fused = _mean(votes)
@@ -40,11 +40,9 @@ class LocalGenerator:
         # SAM is the costly vote, and it is skipped where nothing suggests that the label is here.
         possible = [label for label in task.labels if regression[label].max() > UNSEEN_BELOW or _shown(label, examples)]
         nothing = {label: torch.zeros(MASK_SIZE, MASK_SIZE) for label in task.labels}
-        shared = {
-            "regression": regression,
-            "memory": nothing | self._proposers.memory(task, examples, possible),
-            "interpolation": interpolated(task),
-        }
+        shared = {"regression": regression, "interpolation": interpolated(task)}
+        if self._memory:
+            shared["memory"] = nothing | self._proposers.memory(task, examples, possible)
         if not possible:
             return (
                 Candidate("fused", _arrays(self._fused(shared)), tuple(examples), {"regression": _arrays(regression)}),

@@ -66,6 +66,8 @@ def hypercolumns(
         reach = view.frame.side / 30 / view.gap
         around = torch.cat([_grey_between(view, index + way * reach, size) for way in (-1, 1)])
         blocks.append(recipe.context * torch.cat([around, blur(around, 1.5)]) / 2)
+    if view.stack.ndim == 4:  # lighting and skin tone shift all of a photograph
+        blocks = [block - block.mean((1, 2), keepdim=True) for block in blocks]
     steps = torch.linspace(-1, 1, size)
     blocks.append(recipe.position * torch.stack(torch.meshgrid(steps, steps, indexing="ij")))
     blocks.append(torch.full((1, size, size), recipe.level * view.level(index)))

@@ -75,10 +75,12 @@ class Proposers:
     def _fit_remainder(self, drawn: Sequence[Example]) -> Ridge:
         """A second regression, of what the first gets wrong on the drawn slices."""
         targets = [targets_of(example, self._labels, self._atlas.recipe.size) for example in drawn]
+        # Absent slices alone would unlearn a label's looks everywhere, where they may only mark its end.
+        shown = torch.stack(targets).nan_to_num().amax((0, 2, 3)) > 0
 
         def read(n: int) -> tuple[Tensor, Tensor]:
             columns = self._columns(drawn[n].view, drawn[n].index)
-            return columns, targets[n] - self._predict(columns)
+            return columns, (targets[n] - self._predict(columns)) * shown[:, None, None]
 
         rows, values = sample_pixels(targets, read, min(1500 * len(drawn), 12_000))
         return Ridge.fit(rows, values, min(len(rows) // 5, 800))

@@ -1,0 +1,81 @@
+"""Turn what the critic measured on a slice into an estimate of Dice, taught by trials on the supports."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+
+import numpy as np
+from numpy.typing import NDArray
+
+from segbanana import __version__
+from segbanana.cache import DiskCache, content_key
+from segbanana.settings import Settings
+from segbanana.supports.stack import LabelledStack
+
+METHOD = 1
+"""Part of the cache key: raise it with any change to the signals, or to the masks that a run gives."""
+SIGNALS = ("agreement", "sharpness", "size")
+DEFAULT = np.array([0.5, 0.5, 0.0, 0.0])
+"""A weight for each signal, and an offset."""
+SHRINK_WEIGHTS, SHRINK_OFFSET, SHRINK_LABEL = 1.0, 1.0, 10.0
+LEAST_CASES, LEAST_SAMPLES = 2, 8
+
+Trial = Mapping[str, NDArray[np.float64]]
+"""One support, segmented from the others. By label, a row for each marked slice: its signals, then its true Dice."""
+
+
+@dataclass(frozen=True, eq=False)
+class Calibration:
+    weights: NDArray[np.float64] = field(default_factory=DEFAULT.copy)
+    offsets: Mapping[str, float] = field(default_factory=dict)
+    """For each label that it was fitted on."""
+
+    @classmethod
+    def fit(cls, trials: Sequence[Trial]) -> "Calibration":
+        """Ridge regression of what the default gets wrong. With too few trials, the default stays."""
+        parts = [(label, rows) for trial in trials for label, rows in trial.items() if len(rows)]
+        if len(trials) < LEAST_CASES or sum(len(rows) for _, rows in parts) < LEAST_SAMPLES:
+            return cls()
+        labels = sorted({label for label, _ in parts})
+        rows = np.concatenate([rows for _, rows in parts])
+        owners = np.concatenate([np.full(len(rows), labels.index(label)) for label, rows in parts])
+        signals, middle = rows[:, :-1], rows[:, :-1].mean(axis=0)
+        errors = rows[:, -1] - signals @ DEFAULT[:-1] - DEFAULT[-1]
+        design = np.column_stack([signals - middle, np.ones(len(rows)), np.eye(len(labels))[owners]])
+        penalty = np.diag([SHRINK_WEIGHTS] * len(SIGNALS) + [SHRINK_OFFSET] + [SHRINK_LABEL] * len(labels))
+        slopes, (offset, *own) = np.split(
+            np.linalg.solve(design.T @ design + penalty, design.T @ errors), [len(SIGNALS)]
+        )
+        return cls(DEFAULT + np.r_[slopes, offset - slopes @ middle], dict(zip(labels, map(float, own), strict=True)))
+
+    def quality(self, label: str, signals: Sequence[float]) -> float:
+        return float(np.clip(self.weights @ [*signals, 1] + self.offsets.get(label, 0), 0, 0.99))
+
+
+class Trials:
+    """Kept in the cache by case, so that one more support does not spoil them."""
+
+    def __init__(self, settings: Settings) -> None:
+        self._cache = DiskCache("trials", settings.cache_gb)
+        self._terms = (__version__, METHOD, settings.models, settings.agent)
+
+    def put(self, digest: str, axis: int, others: Sequence[str], trial: Trial) -> None:
+        """`axis` is the one that the case was sliced across, and `others` are its supports' digests."""
+        arrays = {f"label {label}": rows for label, rows in trial.items()}
+        listed = np.frombuffer(" ".join(others).encode(), dtype=np.uint8)
+        self._cache.put(content_key(self._terms, digest, axis), {**arrays, "others": listed})
+
+    def get(self, digest: str, axis: int, others: Sequence[str]) -> Trial | None:
+        """Only while the supports that it had are unchanged, and are at least half of those there are now."""
+        if (arrays := self._cache.get(content_key(self._terms, digest, axis))) is None:
+            return None
+        had = set(arrays["others"].tobytes().decode().split())
+        if not had <= set(others) or 2 * len(had) < len(set(others)):
+            return None
+        return {name.removeprefix("label "): rows for name, rows in arrays.items() if name != "others"}
+
+    def calibration(self, supports: Sequence[LabelledStack]) -> Calibration:
+        digests = [case.digest for case in supports]
+        found = [
+            self.get(case.digest, case.slicing.axis, digests[:n] + digests[n + 1 :]) for n, case in enumerate(supports)
+        ]
+        return Calibration.fit([trial for trial in found if trial is not None])
