@@ -111,3 +111,10 @@ def test_a_slice_that_was_never_tried_is_doubtful_beside_a_mask():
     region = swept({5: {"a": blob(radius=8)}}, send=False)
     del region.outcomes["a", 6]
     assert (verdict(region, 6).codes, verdict(region, 6).quality) == (["not_followed"], 0.6)
+
+
+@pytest.mark.parametrize(("core", "grows"), [(15, False), (4, True)])
+def test_a_disputed_rim_is_kept_only_where_the_whole_label_is_unsure(core, grows):
+    unsure = np.maximum(blob(radius=core), 0.36 * blob(radius=16))
+    region = swept({n: {"a": unsure} for n in range(7)}, send=False)
+    assert (regularise(region, {}).shares[3]["a"][40, 55] > 0.45) == grows

@@ -8,7 +8,7 @@ import numpy as np
 from scipy import ndimage
 
 from segbanana.agent.task import MASK_SIZE, Share
-from segbanana.imaging.shapes import decide, numbered_components
+from segbanana.imaging.shapes import BACKGROUND_LEVEL, decide, expected_dice, numbered_components
 from segbanana.pipeline.region import Region
 from segbanana.pipeline.shape_vote import shape_vote
 from segbanana.supports.priors import Prior
@@ -16,6 +16,7 @@ from segbanana.supports.priors import Prior
 SMOOTHING = 1 / 70
 """The Gaussian's sigma in millimetres, as a share of the frame's side: thick slices are hardly touched."""
 FAINT_BELOW = 0.3
+MOST_GAIN = 1.5
 RIVAL_ABOVE = 0.5
 """An extra part this large, beside the smallest expected one, may be the real one. It stays."""
 
@@ -26,6 +27,8 @@ class Regularised:
     filled: frozenset[tuple[str, int]]
     """Failed slices that were interpolated from the slices on both sides."""
     pruned: frozenset[tuple[str, int]]
+    gains: Mapping[str, float]
+    """What each label's probabilities were multiplied by, to give `shares`."""
 
 
 def regularise(region: Region, priors: Mapping[str, Prior]) -> Regularised:
@@ -53,6 +56,13 @@ def regularise(region: Region, priors: Mapping[str, Prior]) -> Regularised:
             drawn = [n for n in indices if region.is_drawn(label, n)]
             away = np.array([min((abs(n - d) for d in drawn), default=np.inf) for n in indices])
             stacks[label] += (vote - stacks[label]) * weight * np.minimum(away / region.reach, 1)[:, None, None]
+    gains = dict.fromkeys(stacks, 1.0)
+    if region.has_supports:
+        for label, stack in stacks.items():
+            free = np.array([not region.is_drawn(label, n) for n in indices])
+            gains[label] = _gain(stack[free])
+            stack[free] *= gains[label]
+    if region.settings.consistency:
         for label, mask in decide(stacks, region.layered).items():
             locked = np.array([region.is_drawn(label, n) for n in indices])
             # A range of slices may cut one structure into several parts.
@@ -61,7 +71,13 @@ def regularise(region: Region, priors: Mapping[str, Prior]) -> Regularised:
             stacks[label][ndimage.binary_dilation(stray, np.ones((1, 3, 3))) & (stray | ~mask)] = 0
             pruned |= {(label, indices[n]) for n in np.flatnonzero(stray.sum(axis=(1, 2)) >= 12)}
     shares = {index: {label: stack[n] for label, stack in stacks.items()} for n, index in enumerate(indices)}
-    return Regularised(shares, frozenset(filled), frozenset(pruned))
+    return Regularised(shares, frozenset(filled), frozenset(pruned), gains)
+
+
+def _gain(shares: Share) -> float:
+    """Dice is highest with the threshold at half the Dice to expect. A fixed one shrinks what the votes dispute."""
+    expected = expected_dice(shares > BACKGROUND_LEVEL / 2, shares)
+    return min(max(BACKGROUND_LEVEL / expected, 1), MOST_GAIN) if expected else 1
 
 
 def _faint_ends(region: Region, label: str, indices: range) -> list[int]:

@@ -36,7 +36,8 @@ def verdicts_of(region: Region, result: Regularised, masks: Mapping[str, Mask]) 
             if region.has_supports and verdict.status == "predicted":
                 mask = final[index][label]
                 size = np.sqrt(mask.sum() / max(largest, 1))
-                signals = (verdict.quality or 0, expected_dice(mask, result.shares[index][label]), size)
+                sharpness = expected_dice(mask, result.shares[index][label] / result.gains[label])
+                signals = (verdict.quality or 0, sharpness, size)
                 verdict = replace(verdict, signals=tuple(round(float(each), 4) for each in signals))
             verdicts[label, index] = verdict
     return verdicts

@@ -41,7 +41,7 @@ _SENTENCES = {
     "position_jump": "it lies further towards {side} than on both neighbours",
     "swapped": "it lies where both neighbours have {words}",
     "pruned": "a piece that was not joined to the rest was removed",
-    "smoothed_in": "it was carried over from the neighbouring slices",
+    "smoothed_in": "it is faint here, and was marked to agree with the other slices",
     "smoothed_out": "a faint mask was dropped",
     "not_followed": "it was followed only as far as the next slice, and may go on here",
     "unfamiliar": "this scan does not look like the supports",
