@@ -9,6 +9,8 @@ from typer.testing import CliRunner
 
 import segbanana
 from fixed_results import fixed_result
+from phantoms import patient
+from segbanana.cli.job import default_output
 from segbanana.cli.main import app
 from segbanana.imaging.labels import Label
 from segbanana.imaging.segmentation import dice
@@ -77,6 +79,19 @@ def test_drawn_slices_grow_into_the_same_labelmap_as_from_python(folder):
 def test_without_an_output_the_result_goes_beside_the_scan(folder, drawn_only):
     assert segment(f"{SCAN} --drawn drawn.nii.gz").exit_code == 0
     assert (voxels(folder / "studies/chest-labels.nii.gz") == voxels("drawn.nii.gz")).all()
+
+
+@pytest.mark.parametrize(
+    ("name", "slices", "chosen", "expected"),
+    [
+        ("eye.jpg", 1, {"frame": None}, "eye-labels.png"),
+        ("stack.tif", 3, {}, "stack-labels.nii.gz"),
+        ("cine.nii.gz", 3, {"channel": 1, "frame": 0}, "cine-channel-1-frame-0-labels.nii.gz"),
+        ("study", 3, {"series": "T2 ax/FS"}, "study-series-T2-ax-FS-labels.nii.gz"),
+    ],
+)
+def test_the_default_output_suits_the_scan_and_names_its_part(folder, name, slices, chosen, expected):
+    assert default_output(folder / name, patient(0, (8, 8, slices))[0], **chosen) == folder / expected
 
 
 def test_label_slices_and_absent_narrow_the_result(folder):

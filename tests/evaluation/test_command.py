@@ -108,6 +108,31 @@ def test_the_run_never_gets_the_querys_labels(stand_in):
         assert volume.name not in [case.volume.name for case in given["supports"].cases]
 
 
+def test_a_runs_warning_is_told_once_with_its_cases(stand_in, monkeypatch):
+    run = stand_in.run
+
+    def warning(self, context):
+        result = run(self, context)
+        result.report["warnings"] += ["It is flipped."] * self.volume.name.startswith("p1")
+        return result
+
+    monkeypatch.setattr(stand_in, "run", warning)
+    assert "p1_a, p1_b: It is flipped." in evaluate(EVALUATE).stderr
+    assert record()["warnings"] == ["p1_a, p1_b: It is flipped."]
+
+
+def test_a_hosted_engine_says_what_all_the_cases_may_cost(stand_in):
+    Path("hosted.toml").write_text('engine = "hybrid"')
+    assert "Google. Each case stops at $5.00: up to $15.00" in evaluate(f"{EVALUATE} --config hosted.toml").stderr
+
+
+def test_a_plane_that_the_scans_lack_is_refused_and_not_scored(stand_in):
+    write_cases("flat", SEEDS, shape=(72, 64, 1))
+    done = evaluate("--supports flat -o out --plane coronal")
+    assert (done.exit_code, stand_in.calls, Path("out").exists()) == (2, [], False)
+    assert "Leave --plane out" in done.stderr
+
+
 def test_a_failed_case_counts_as_zero(stand_in):
     stand_in.failures["p1_b"] = MemoryError()
     done = evaluate(EVALUATE)

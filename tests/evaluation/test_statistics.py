@@ -67,3 +67,8 @@ def test_an_axis_encloses_its_values(values):
     axis = Axis.around("", values)
     assert all(0 <= axis.place(value) <= 100 for value in values)
     assert 2 <= len(axis.ticks) <= 8
+
+
+def test_three_slices_in_order_get_no_interval():
+    found = spearman_with_interval([[Estimate(n / 4, n / 5)] for n in range(3)])
+    assert found == {"value": pytest.approx(1), "interval": None, "n": 3}

@@ -1,11 +1,19 @@
 """The calibrator: its fit, when a trial still counts, and a whole round on the real models."""
 
+from dataclasses import replace
+from types import SimpleNamespace
+
 import numpy as np
 import pytest
 
-from phantoms import patient, scores, support
-from segbanana import InputError, Settings, calibrate, segment
+from phantoms import patient, scores, stored_as, support, supports
+from segbanana import InputError, RunContext, SegBananaError, Settings, calibrate, segment
+from segbanana.evaluation.folds import plan_folds
+from segbanana.imaging.grid import AxisOrder
+from segbanana.imaging.slicing import Slicing
 from segbanana.pipeline.calibration import Calibration, Trials
+from segbanana.pipeline.scene import stacked
+from segbanana.pipeline.trials import calibrate_like
 from segbanana.supports.support_set import SupportSet
 
 
@@ -23,7 +31,10 @@ def test_it_learns_each_labels_own_error():
     assert fitted.quality("b", signals) - default == pytest.approx(-0.2, abs=0.01)
 
 
-@pytest.mark.parametrize("trials", [[], [trial(0, 100, a=0.1)], [trial(0, 2, a=0.1), trial(1, 2, a=0.1)]])
+@pytest.mark.parametrize(
+    "trials",
+    [[], [trial(0, 100, a=0.1)], [trial(0, 100, a=0.1), trial(1, 0, a=0.1)], [trial(0, 2, a=0.1), trial(1, 2, a=0.1)]],
+)
 def test_one_case_or_a_few_slices_leave_the_default(trials):
     fitted = Calibration.fit(trials)
     assert not fitted.offsets
@@ -43,6 +54,84 @@ def test_a_trial_counts_until_its_supports_change_or_more_than_double(axis, othe
 def test_two_supports_are_too_few():
     with pytest.raises(InputError, match="needs 3 labelled cases, and there are 2"):
         calibrate(SupportSet.of(support(*patient(seed)) for seed in (1, 2)))
+
+
+@pytest.fixture
+def tried(monkeypatch, tmp_path):
+    """In place of the models. It lists each trial's scan and supports; a trial gives 20 rows a label."""
+    runs = []
+
+    def session(volume, supports, **_):
+        runs.append((volume.name, [case.id for case in supports.cases]))
+        return SimpleNamespace(run=lambda _: None)
+
+    monkeypatch.setenv("SEGBANANA_CACHE", str(tmp_path / "cache"))
+    monkeypatch.setattr("segbanana.pipeline.trials.Session", session)
+    monkeypatch.setattr(
+        "segbanana.pipeline.trials.trial_of", lambda _, case: trial(0, 20, **dict.fromkeys(case.coverage, 0.1))
+    )
+    return runs
+
+
+def labels_for_a_run(cases, plane="axial"):
+    slicing = Slicing.of(cases.cases[0].volume.grid, plane)
+    return list(Trials(Settings()).calibration([stacked(case, slicing) for case in cases.cases]).offsets)
+
+
+def test_a_case_that_is_left_out_gets_no_trial_that_saw_its_labels(tried):
+    cases = supports(1, 2, 3, 4, 5)
+    assert calibrate(cases) == labels_for_a_run(cases) == ["bright", "dark"]
+    assert not any(labels_for_a_run(fold.supports) for fold in plan_folds(cases).folds)
+
+
+def test_trials_follow_a_label_that_is_respelled(tried):
+    cases = supports(1, 2, 3)
+    calibrate(cases)
+    cases = SupportSet.of(cases.cases, [replace(label, name=label.name.title()) for label in cases.labels])
+    assert calibrate(cases) == labels_for_a_run(cases) == ["Bright", "Dark"]
+    assert len(tried) == 3
+
+
+def test_a_copy_of_a_scan_never_supports_its_trial(tried):
+    copy = support(*stored_as(AxisOrder((1, 0, 2), (True, False, False)), *patient(1)))
+    calibrate(SupportSet.of([*supports(1, 2, 3).cases, replace(copy, id="copy")]))
+    assert {tuple(others) for name, others in tried if name == "patient 1"} == {("patient 2", "patient 3")}
+
+
+def test_a_label_that_the_first_folds_lack_gets_a_trial_too(tried):
+    organs = [("bright",)] * 4 + [("bright", "dark")] * 2
+    cases = [support(*patient(seed)) for seed in range(6)]
+    cases = [
+        replace(c, digest=c.id[-1], coverage={k: c.coverage[k] for k in o}) for c, o in zip(cases, organs, strict=True)
+    ]
+    assert calibrate(SupportSet.of(cases)) == ["bright", "dark"]
+    assert [name[-1] for name, _ in tried] == list("0124")
+
+
+def test_pictures_too_few_to_calibrate_cost_no_trial(tried):
+    assert calibrate(SupportSet.of(support(*patient(seed, (72, 64, 1))) for seed in range(3))) == tried == []
+
+
+def test_a_cache_that_cannot_keep_trials_is_an_error(tried, tmp_path):
+    (tmp_path / "cache").write_text("not a folder")
+    with pytest.raises(SegBananaError, match="cannot be kept"):
+        calibrate(supports(1, 2, 3))
+    assert len(tried) == 1
+
+
+def test_trials_can_be_sliced_as_a_run_was(tried):
+    cases = supports(1, 2, 3)
+    calibrate_like(cases, Slicing.of(patient(0)[0].grid, "coronal"), settings=Settings(), context=RunContext())
+    assert (labels_for_a_run(cases, "coronal"), labels_for_a_run(cases)) == (["bright", "dark"], [])
+
+
+def test_other_weights_in_the_same_folder_spoil_a_trial(monkeypatch, tmp_path):
+    settings, revisions = Settings(models={"dino": str(tmp_path)}), {"dino": "old"}
+    monkeypatch.setattr("segbanana.models.features.load_models", lambda *_: SimpleNamespace(revisions=revisions))
+    Trials(settings).put("a", 2, ["b"], trial(0, 3, liver=0))
+    assert Trials(settings).get("a", 2, ["b"])
+    revisions["dino"] = "new"
+    assert Trials(settings).get("a", 2, ["b"]) is None
 
 
 def test_calibrating_changes_the_estimates_and_never_the_mask(monkeypatch):

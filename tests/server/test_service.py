@@ -38,13 +38,17 @@ def test_a_session_is_kept_for_the_same_plane_under_either_word(service, monkeyp
     assert [session is ran[0] for session in ran] == [True, True, True, False]
 
 
-@pytest.mark.parametrize(("count", "expected"), [(2, []), (3, [3])])
+@pytest.mark.parametrize(("count", "expected"), [(2, []), (3, [(3, "coronal")])])
 def test_a_run_with_enough_supports_leaves_calibrating_for_later(service, monkeypatch, count, expected):
     later, calibrated = [], []
     monkeypatch.setattr(Session, "run", lambda session, _: Result(session.volume, None, {"warnings": []}, ()))
     monkeypatch.setattr(service.study, "supports", lambda *_: supports(*range(count)))
+    monkeypatch.setattr("segbanana.server.service.choose_plane", lambda *_: "coronal")  # as drawn slices may
     monkeypatch.setattr(service.jobs, "when_idle", later.append)
-    monkeypatch.setattr("segbanana.server.service.calibrate", lambda cases, **_: calibrated.append(len(cases.cases)))
+    monkeypatch.setattr(
+        "segbanana.server.service.calibrate_like",
+        lambda cases, like, **_: calibrated.append((len(cases.cases), like.plane)),
+    )
     service.jobs.wait(service.start(Run(Order(), service.study.image("a"), "a"), "reader", id))
     assert not calibrated
     for work in later:

@@ -21,12 +21,23 @@ def calibrate(
     """Teach the critic on your supports, so that later runs with them estimate Dice better."""
     from segbanana.cli.display import progress_bar, say, warn_of_missing_device
     from segbanana.pipeline import trials
+    from segbanana.pipeline.calibration import LEAST_CASES, LEAST_SAMPLES
     from segbanana.settings import load_settings
+    from segbanana.supports.folder import read_supports
 
     settings = load_settings(config, device=device, engine="local")
     warn_of_missing_device(settings.device)
+    cases = read_supports(supports, channel=channel)
+    for warning in cases.warnings:
+        say(f"Warning: {warning}", "yellow", stderr=True)
     with progress_bar() as context:
-        labels = trials.calibrate(supports, plane=plane, channel=channel, settings=settings, context=context)
+        labels = trials.calibrate(cases, plane=plane, settings=settings, context=context)
     if not labels:
-        raise InputError(f"{supports}: too few slices were segmented to calibrate on. Label more cases.")
+        raise InputError(
+            f"{supports}: calibrating needs {LEAST_SAMPLES} segmented slices, from {LEAST_CASES} or more scans. "
+            "A 2D image counts once for each label. Label more cases."
+        )
     say(f"Calibrated for {', '.join(labels)}. Runs with these supports and settings use it from now on.")
+    shown = {name for case in cases.cases for name in case.coverage if case.segmentation.masks[name].inside.size}
+    if left := ", ".join(sorted(shown - set(labels))):
+        say(f"Warning: no trial found {left}, so runs that include it are not calibrated.", "yellow", stderr=True)

@@ -47,6 +47,7 @@ def evaluate(
     from segbanana.evaluation.patients import patients_by_pattern, read_patients
     from segbanana.evaluation.running import Outcome, run_folds
     from segbanana.evaluation.summary import summarise
+    from segbanana.pipeline.scene import choose_plane
     from segbanana.settings import load_settings
     from segbanana.supports.folder import read_supports
 
@@ -59,9 +60,18 @@ def evaluate(
     if patient_pattern is not None:
         by_case = patients_by_pattern(patient_pattern, ids)
     plan = plan_folds(*sets, patients=by_case, labels=label or ())
+    for fold in plan.folds:  # a plane that a scan lacks is a mistake in the command, not a score of zero
+        choose_plane(plane, fold.query.volume, None, fold.supports.cases)
     prepare_folder(output, overwrite, folders, [path for path in (patients, config) if path])
     for warning in plan.warnings:
         say(f"Warning: {warning}", "yellow", stderr=True)
+    if settings.engine != "local":
+        most = len(plan.folds) * settings.max_cost
+        say(
+            f"Slices will be sent to Google. Each case stops at ${settings.max_cost:.2f}: up to ${most:.2f} in all.",
+            "yellow",
+            stderr=True,
+        )
 
     outcomes: list[Outcome] = []
     try:
@@ -72,6 +82,8 @@ def evaluate(
         if outcomes:  # Ctrl-C keeps the cases that are done
             record = summarise(plan, outcomes, settings, tolerance)
             paths = write_evaluation(output, record, outcomes)
+            for warning in record["warnings"][len(plan.warnings) :]:
+                say(f"Warning: {warning}", "yellow", stderr=True)
             _print_summary(record)
             say("\nResults  " + "\n         ".join(map(str, paths)))
     for case in record["cases"]:
@@ -103,3 +115,4 @@ def _print_summary(record: dict[str, Any]) -> None:
     critic = record["critic"]
     say(f"\nThe critic: Spearman of slice quality against Dice  {shown(critic['slice_spearman'], '.2f')}")
     say(f"            mean error of a label's quality         {shown(critic['volume_estimate_error'], '.2f')}")
+    say(f"            calibrated in every run                 {'yes' if critic['calibrated'] else 'no'}")

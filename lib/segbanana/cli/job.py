@@ -1,5 +1,6 @@
 """The steps that commands share: run a session, then save and announce its result."""
 
+import re
 from collections.abc import Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -9,6 +10,7 @@ import typer
 from segbanana.cli.display import progress_bar, say
 from segbanana.cli.failures import PARTIAL
 from segbanana.imaging.io.endings import PICTURES, split_ending
+from segbanana.imaging.volume import Volume
 from segbanana.pipeline.frames import AllFrames
 from segbanana.pipeline.outputs import Outputs, check_output, shown_path
 from segbanana.pipeline.result import Result
@@ -18,11 +20,16 @@ if TYPE_CHECKING:
     from segbanana.engines.gemini.estimate import Estimate
 
 
-def default_output(image: Path) -> Path:
-    """Beside the scan, since scans in different folders often share a name."""
+def default_output(image: Path, volume: Volume, frames: int = 1, **chosen: object) -> Path:
+    """Beside the scan, since scans in different folders often share a name.
+
+    `chosen` says which part of the file was read, so that one part's result never replaces another's.
+    """
     image = image if image.name not in ("", "..") else image.resolve()
     stem, ending = split_ending(image.name)
-    return image.parent / f"{stem}-labels{'.png' if ending in PICTURES else '.nii.gz'}"
+    parts = "".join(re.sub(r"[^\w.]+", "-", f"-{key}-{value}") for key, value in chosen.items() if value is not None)
+    flat = ending in PICTURES and volume.grid.shape[2] == frames == 1
+    return image.parent / f"{stem}{parts}-labels{'.png' if flat else '.nii.gz'}"
 
 
 def run_and_save(session: Session, output: Path, overwrite: bool, inputs: list[Path]) -> tuple[Result, Outputs]:

@@ -89,12 +89,15 @@ def segment(
         "settings": load_settings(config, device=device, engine=engine, max_cost=max_cost),
     }
     warn_of_missing_device(request["settings"].device)
-    output = output or default_output(image)
     inputs = [path for path in (image, supports, *label_paths(drawn), config) if path]
     if which == "all":
-        results, saved = run_and_save_frames(AllFrames(image, **request), output, overwrite, inputs)
+        frames = AllFrames(image, **request)
+        output = output or default_output(image, frames.volumes[0], len(frames.volumes), series=series, channel=channel)
+        results, saved = run_and_save_frames(frames, output, overwrite, inputs)
     else:
-        result, files = run_and_save(Session(image, frame=which, **request), output, overwrite, inputs)
+        session = Session(image, frame=which, **request)
+        output = output or default_output(image, session.volume, series=series, channel=channel, frame=which)
+        result, files = run_and_save(session, output, overwrite, inputs)
         results, saved = [result], [files]
     if len(results) == 1:
         print_report(results[0].report)

@@ -1,18 +1,15 @@
 """Tell which cases belong to one patient."""
 
 import csv
-import hashlib
 import re
 from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 
-import numpy as np
 from scipy.cluster.hierarchy import DisjointSet
 
 from segbanana.errors import InputError
 from segbanana.imaging.io import split_ending
-from segbanana.imaging.slicing import Slicing
-from segbanana.imaging.volume import Volume
+from segbanana.pipeline.trials import fingerprint
 from segbanana.supports.case import SupportCase
 
 
@@ -60,7 +57,7 @@ def group_by_patient(cases: Sequence[SupportCase], patients: Mapping[str, str]) 
     """A name for each case's patient, unique to that patient. Copies of one scan always share it."""
     groups, first = DisjointSet(cases), dict[tuple[str, str], SupportCase]()
     for case in cases:
-        groups.merge(case, first.setdefault(("scan", _fingerprint(case.volume)), case))
+        groups.merge(case, first.setdefault(("scan", fingerprint(case.volume)), case))
         if case.id in patients:
             groups.merge(case, first.setdefault(("patient", patients[case.id]), case))
     names: dict[SupportCase, str] = {}
@@ -73,11 +70,3 @@ def group_by_patient(cases: Sequence[SupportCase], patients: Mapping[str, str]) 
             names[groups[case]] = name
             taken.add(name)
     return {case: names[groups[case]] for case in cases}
-
-
-def _fingerprint(volume: Volume) -> str:
-    """The same for one scan in any axis order and voxel type."""
-    digest = hashlib.sha256()
-    for pixels in Slicing.of(volume.grid, "axial").to_stack(volume.voxels):
-        digest.update(np.ascontiguousarray(pixels, dtype=np.float32).tobytes())
-    return digest.hexdigest()

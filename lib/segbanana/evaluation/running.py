@@ -32,6 +32,7 @@ class Outcome:
     calibrated: bool
     provenance: dict[str, Any]
     closeup: Closeup
+    warnings: tuple[str, ...] = ()
 
     @property
     def dice(self) -> float:
@@ -95,4 +96,5 @@ def _outcome(fold: Fold, result: Result | str, seconds: float, tolerance_mm: flo
         calibrated=report["calibrated"],
         provenance=report["provenance"],
         closeup=closeup(prediction, report, case, min(scores, key=lambda name: scores[name].dice), axis),
+        warnings=tuple(report["warnings"]),
     )

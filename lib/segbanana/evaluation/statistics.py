@@ -11,6 +11,8 @@ from scipy import stats
 from segbanana.evaluation.audit import Estimate
 
 RESAMPLES = 2000
+LEAST_RANKED = 10
+"""A few slices are often in order by chance, and then so is every resample of them."""
 
 
 class Statistic(TypedDict):
@@ -51,9 +53,11 @@ def spearman_with_interval(patients: Sequence[Sequence[Estimate]]) -> Statistic:
     groups = [_pairs(estimates) for estimates in patients if estimates]
     if not groups or (value := _spearman(np.concatenate(groups))) is None:
         return Statistic(value=None, interval=None, n=sum(map(len, groups)))
+    if (count := sum(map(len, groups))) < LEAST_RANKED:
+        return Statistic(value=value, interval=None, n=count)
     resampled = (_spearman(np.concatenate([groups[n] for n in draw])) for draw in _draws(len(groups)))
     interval = _interval(np.array([each for each in resampled if each is not None]))
-    return Statistic(value=value, interval=interval, n=sum(map(len, groups)))
+    return Statistic(value=value, interval=interval, n=count)
 
 
 def _pairs(estimates: Iterable[Estimate]) -> NDArray[np.float64]:

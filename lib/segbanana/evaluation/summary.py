@@ -19,7 +19,7 @@ Record = dict[str, Any]
 
 
 def summarise(plan: Plan, outcomes: Sequence[Outcome], settings: Settings, tolerance_mm: float) -> Record:
-    warnings = list(plan.warnings)
+    warnings = [*plan.warnings, *_run_warnings(plan, outcomes)]
     if stopped := len(outcomes) < len(plan.folds):
         warnings.append(f"The evaluation stopped after {len(outcomes)} of {len(plan.folds)} cases.")
     return {
@@ -42,6 +42,15 @@ def summarise(plan: Plan, outcomes: Sequence[Outcome], settings: Settings, toler
         # A model's folder is a path on this machine; provenance names the models.
         "settings": settings.model_dump(exclude={"models"}),
     }
+
+
+def _run_warnings(plan: Plan, outcomes: Sequence[Outcome]) -> list[str]:
+    """Each once, after the cases that it concerns."""
+    cases: dict[str, list[str]] = defaultdict(list)
+    for outcome in outcomes:
+        for warning in outcome.warnings:
+            cases[warning].append(outcome.fold.query.id)
+    return [f"{', '.join(ids)}: {text}" for text, ids in cases.items() if not any(text in w for w in plan.warnings)]
 
 
 def _over_labels(outcome: Outcome, key: str) -> float | None:

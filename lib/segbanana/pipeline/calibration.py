@@ -1,13 +1,15 @@
 """Turn what the critic measured on a slice into an estimate of Dice, taught by trials on the supports."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
+from pathlib import Path
 
 import numpy as np
 from numpy.typing import NDArray
 
 from segbanana import __version__
 from segbanana.cache import DiskCache, content_key
+from segbanana.imaging.labels import name_key
 from segbanana.settings import Settings
 from segbanana.supports.stack import LabelledStack
 
@@ -33,7 +35,8 @@ class Calibration:
     def fit(cls, trials: Sequence[Trial]) -> "Calibration":
         """Ridge regression of what the default gets wrong. With too few trials, the default stays."""
         parts = [(label, rows) for trial in trials for label, rows in trial.items() if len(rows)]
-        if len(trials) < LEAST_CASES or sum(len(rows) for _, rows in parts) < LEAST_SAMPLES:
+        cases = sum(any(map(len, trial.values())) for trial in trials)
+        if cases < LEAST_CASES or sum(len(rows) for _, rows in parts) < LEAST_SAMPLES:
             return cls()
         labels = sorted({label for label, _ in parts})
         rows = np.concatenate([rows for _, rows in parts])
@@ -56,7 +59,7 @@ class Trials:
 
     def __init__(self, settings: Settings) -> None:
         self._cache = DiskCache("trials", settings.cache_gb)
-        self._terms = (__version__, METHOD, settings.models, settings.agent)
+        self._terms = (__version__, METHOD, settings.models, settings.agent, *_own_weights(settings))
 
     def put(self, digest: str, axis: int, others: Sequence[str], trial: Trial) -> None:
         """`axis` is the one that the case was sliced across, and `others` are its supports' digests."""
@@ -75,7 +78,26 @@ class Trials:
 
     def calibration(self, supports: Sequence[LabelledStack]) -> Calibration:
         digests = [case.digest for case in supports]
-        found = [
-            self.get(case.digest, case.slicing.axis, digests[:n] + digests[n + 1 :]) for n, case in enumerate(supports)
-        ]
-        return Calibration.fit([trial for trial in found if trial is not None])
+        return Calibration.fit(
+            [
+                respelled(trial, case.annotation.known)
+                for n, case in enumerate(supports)
+                if (trial := self.get(case.digest, case.slicing.axis, digests[:n] + digests[n + 1 :])) is not None
+            ]
+        )
+
+
+def respelled(trial: Trial, names: Iterable[str]) -> Trial:
+    """A case keeps its digest, and so its trial, when only the spelling of its labels changes."""
+    spelling = {name_key(name): name for name in names}
+    return {spelling.get(name_key(label), label): rows for label, rows in trial.items()}
+
+
+def _own_weights(settings: Settings) -> list[str]:
+    """The revisions, if a model is a folder: its path stays the same when other weights are put there."""
+    models = settings.models
+    if not any(Path(source).expanduser().is_dir() for source in (models.dino, models.sam)):
+        return []
+    from segbanana.models.features import load_models
+
+    return list(load_models(models.dino, models.sam, settings.device, settings.cache_gb).revisions.values())

@@ -1,17 +1,22 @@
 """Segment a few supports from the others, so that the critic learns what its signals are worth on this task."""
 
+import functools
+import hashlib
 import os
+from collections.abc import Callable
 from pathlib import Path
 
 import numpy as np
 
+from segbanana.cache import cache_folder
 from segbanana.context import RunContext
-from segbanana.errors import InputError
+from segbanana.errors import InputError, SegBananaError
 from segbanana.imaging.segmentation import dice
-from segbanana.imaging.slicing import Slicing
-from segbanana.pipeline.calibration import SIGNALS, Calibration, Trial, Trials
+from segbanana.imaging.slicing import Plane, Slicing
+from segbanana.imaging.volume import Volume
+from segbanana.pipeline.calibration import LEAST_SAMPLES, SIGNALS, Calibration, Trial, Trials, respelled
 from segbanana.pipeline.result import Result
-from segbanana.pipeline.scene import choose_plane
+from segbanana.pipeline.scene import choose_plane, stacked
 from segbanana.pipeline.session import Session
 from segbanana.settings import Settings
 from segbanana.supports.case import SupportCase
@@ -32,35 +37,92 @@ def calibrate(
     context: RunContext | None = None,
 ) -> list[str]:
     """Returns the labels whose quality is calibrated from now on. Trials that are cached are not run again."""
-    settings, context = (settings or Settings()).changed(engine="local"), context or RunContext()
+    settings = settings or Settings()
     cases = supports if isinstance(supports, SupportSet) else read_supports(Path(supports), channel=channel)
     if len(cases.cases) < LEAST_SUPPORTS:
         raise InputError(f"Calibrating needs {LEAST_SUPPORTS} labelled cases, and there are {len(cases.cases)}.")
     if not settings.cache_gb:
         raise InputError("A calibration is kept in the cache, but the setting cache_gb is 0. Raise it.")
+
+    def plane_of(case: SupportCase) -> Plane:
+        return choose_plane(plane, case.volume, None, [other for other in cases.cases if other is not case])
+
+    return _calibrated(cases, plane_of, settings, context or RunContext())
+
+
+def calibrate_like(supports: SupportSet, query: Slicing, *, settings: Settings, context: RunContext) -> list[str]:
+    """With each support sliced as in a run on `query`, whatever chose that run's plane."""
+    return _calibrated(supports, lambda case: stacked(case, query).slicing.plane, settings, context)
+
+
+def _calibrated(
+    cases: SupportSet, plane_of: Callable[[SupportCase], Plane], settings: Settings, context: RunContext
+) -> list[str]:
+    settings = settings.changed(engine="local")
     store, trials, waiting = Trials(settings), list[Trial](), []
-    for case in sorted(cases.cases, key=lambda case: case.digest):
-        others = SupportSet(tuple(other for other in cases.cases if other is not case), cases.labels)
-        axis = Slicing.of(case.volume.grid, choose_plane(plane, case.volume, None, others.cases)).axis
-        digests = [other.digest for other in others.cases]
-        if (trial := store.get(case.digest, axis, digests)) is not None:
-            trials.append(trial)
-        elif case.digest not in digests and _can_be_tried(case, others, axis):
-            waiting.append((case, others, axis, digests))
-    for case, others, axis, digests in waiting:
-        samples = sum(len(rows) for trial in trials for rows in trial.values())
-        if len(trials) >= MOST_FOLDS or (len(trials) >= FEWEST_FOLDS and samples >= ENOUGH_SAMPLES):
-            break
-        folds = min(MOST_FOLDS if min(case.volume.grid.shape) == 1 else FEWEST_FOLDS, len(cases.cases))
+    digests = [case.digest for case in cases.cases]
+    for n, case in sorted(enumerate(cases.cases), key=lambda each: each[1].digest):
+        context.check()
+        slicing, rest = Slicing.of(case.volume.grid, plane_of(case)), digests[:n] + digests[n + 1 :]
+        if (trial := store.get(case.digest, slicing.axis, rest)) is not None:
+            trials.append(respelled(trial, case.coverage))
+        else:
+            waiting.append((case, slicing, rest))
+    if _samples(trials) + sum(slicing.shape[0] * len(case.coverage) for case, slicing, _ in waiting) < LEAST_SAMPLES:
+        return []  # no trial could help
+
+    @functools.cache
+    def scan(case: SupportCase) -> str:
+        context.check()
+        return fingerprint(case.volume)
+
+    for case, slicing, rest in waiting:
+        untried = _shown(case, slicing.axis).difference(*trials)
+        enough = len(trials) >= MOST_FOLDS or (len(trials) >= FEWEST_FOLDS and _samples(trials) >= ENOUGH_SAMPLES)
+        if enough and not untried:
+            continue
+        size = sorted(case.volume.grid.shape)
+        others = tuple(
+            other
+            for other in cases.cases
+            if other is not case and (sorted(other.volume.grid.shape) != size or scan(other) != scan(case))
+        )
+        wanted = untried if enough else {k for k, known in case.coverage.items() if known.axis in (None, slicing.axis)}
+        if not any(wanted & _shown(other, stacked(other, slicing).slicing.axis) for other in others):
+            continue
+        had = [other.digest for other in others]
+        if 2 * len(set(had)) < len(set(rest)):  # mostly copies of itself, so the trial would never count
+            continue
+        folds = min(MOST_FOLDS if min(size) == 1 else FEWEST_FOLDS, len(cases.cases))
         part = context.span(min(len(trials) / folds, 1), min((len(trials) + 1) / folds, 1))
-        trials.append(trial_of(Session(case.volume, supports=others, plane=plane, settings=settings).run(part), case))
-        store.put(case.digest, axis, digests, trials[-1])
+        session = Session(
+            case.volume, supports=SupportSet(others, cases.labels), plane=slicing.plane, settings=settings
+        )
+        trials.append(trial_of(session.run(part), case))
+        store.put(case.digest, slicing.axis, had, trials[-1])
+        if store.get(case.digest, slicing.axis, had) is None:
+            raise SegBananaError(
+                f"The calibration cannot be kept in {cache_folder()}. "
+                "Check that folder and its free space, or set SEGBANANA_CACHE to another."
+            )
     return list(Calibration.fit(trials).offsets)
 
 
-def _can_be_tried(case: SupportCase, others: SupportSet, axis: int) -> bool:
-    shown = {name for other in others.cases for name in other.coverage if other.segmentation.masks[name].count}
-    return any(name in shown and known.axis in (None, axis) for name, known in case.coverage.items())
+def _samples(trials: list[Trial]) -> int:
+    return sum(len(rows) for trial in trials for rows in trial.values())
+
+
+def _shown(case: SupportCase, axis: int) -> set[str]:
+    masks = case.segmentation.masks
+    return {name for name, known in case.coverage.items() if known.axis in (None, axis) and masks[name].inside.size}
+
+
+def fingerprint(volume: Volume) -> str:
+    """The same for one scan in any axis order and voxel type."""
+    digest = hashlib.sha256()
+    for pixels in Slicing.of(volume.grid, "axial").to_stack(volume.voxels):
+        digest.update(np.ascontiguousarray(pixels, dtype=np.float32).tobytes())
+    return digest.hexdigest()
 
 
 def trial_of(result: Result, case: SupportCase) -> Trial:

@@ -10,12 +10,13 @@ from cachetools import TTLCache
 from segbanana.context import RunContext
 from segbanana.errors import InputError
 from segbanana.imaging.io import read_volume
+from segbanana.imaging.slicing import Slicing
 from segbanana.imaging.volume import Volume
 from segbanana.pipeline.request import read_drawn
 from segbanana.pipeline.result import Result
 from segbanana.pipeline.scene import choose_plane
 from segbanana.pipeline.session import Session
-from segbanana.pipeline.trials import LEAST_SUPPORTS, calibrate
+from segbanana.pipeline.trials import LEAST_SUPPORTS, calibrate_like
 from segbanana.server.holds import Holds
 from segbanana.server.jobs import Job, Jobs
 from segbanana.server.messages import Order
@@ -105,7 +106,8 @@ class Service:
                 self._sessions[owner, name] = _Kept(scan, terms, session)
             result = session.run(context)
         if len(supports.cases) >= LEAST_SUPPORTS and settings.engine != "gemini" and settings.cache_gb:
-            self.jobs.when_idle(lambda idle: calibrate(supports, plane=order.plane, settings=settings, context=idle))
+            slicing = Slicing.of(volume.grid, scope["plane"])
+            self.jobs.when_idle(lambda idle: calibrate_like(supports, slicing, settings=settings, context=idle))
         report = result.report.copy()
         report["warnings"] = [without_paths(warning, self.study.folders) for warning in report["warnings"]]
         return replace(result, report=report)
