@@ -26,15 +26,17 @@ def measure(task: str, options: argparse.Namespace) -> None:
     folds = folds_of(task, options.supports)[: options.queries]
     if options.calibrate:
         calibrate(folds[0].supports)
-    scores, errors, lost, calibrated = [], [], [], set()
+    scores, calibrated = [], set()
+    errors: list[float] = []
+    lost: list[float] = []
     slices: list[Estimate] = []
     for fold in folds:
         with recorded_choices() as choices:
             result, case = segment(fold, options.drawn), fold.query
         scores.append(dice_by_label(result.segmentation, case))
-        slices += slice_estimates(result.segmentation, result.report, case).values()
-        estimates = volume_estimates(result.segmentation, result.report, case).values()
-        errors.append(abs(fmean(each.quality for each in estimates) - fmean(each.dice for each in estimates)))
+        drawn = {s["index"] for s in result.report["slices"] if "drawn" in [e["status"] for e in s["labels"].values()]}
+        slices += [e for n, e in slice_estimates(result.segmentation, result.report, case).items() if n not in drawn]
+        errors += [abs(e.quality - e.dice) for e in volume_estimates(result.segmentation, result.report, case).values()]
         lost += shortfalls(choices, case, result.report["slice_axis"])
         calibrated.add("calibrated" if result.report["calibrated"] else "not calibrated")
         print(f"  {case.id}:", *(f"{dice:.2f}" for dice in scores[-1].values()), *result.report["warnings"], flush=True)

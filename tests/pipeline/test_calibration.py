@@ -24,11 +24,12 @@ def trial(seed, count, **errors):
     return {label: np.column_stack([signals, np.add(default, error)]) for label, error in errors.items()}
 
 
-def test_it_learns_each_labels_own_error():
-    fitted, signals = Calibration.fit([trial(seed, 80, a=0.1, b=-0.2) for seed in range(3)]), (0.7, 0.7, 0.7)
+@pytest.mark.parametrize(("cases", "trust"), [(3, 0.5), (12, 0.8)])
+def test_it_learns_each_labels_own_error_and_trusts_more_cases_further(cases, trust):
+    fitted, signals = Calibration.fit([trial(seed, 80, a=0.1, b=-0.2) for seed in range(cases)]), (0.7, 0.7, 0.7)
     default = Calibration().quality("a", signals)
-    assert fitted.quality("a", signals) - default == pytest.approx(0.1, abs=0.01)
-    assert fitted.quality("b", signals) - default == pytest.approx(-0.2, abs=0.01)
+    assert fitted.quality("a", signals) - default == pytest.approx(0.1 * trust, abs=0.01)
+    assert fitted.quality("b", signals) - default == pytest.approx(-0.2 * trust, abs=0.01)
 
 
 @pytest.mark.parametrize(

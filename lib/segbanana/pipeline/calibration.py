@@ -16,9 +16,11 @@ from segbanana.supports.stack import LabelledStack
 METHOD = 1
 """Part of the cache key: raise it with any change to the signals, or to the masks that a run gives."""
 SIGNALS = ("agreement", "sharpness", "size")
-DEFAULT = np.array([0.5, 0.5, 0.0, 0.0])
+DEFAULT = np.array([0.5, 0.5, 0.0, 0.04])
 """A weight for each signal, and an offset."""
 SHRINK_WEIGHTS, SHRINK_OFFSET, SHRINK_LABEL = 1.0, 1.0, 10.0
+DEFAULT_CASES = 3
+"""The default counts as this many cases: one case's slices err together, and a trial has a support fewer."""
 LEAST_CASES, LEAST_SAMPLES = 2, 8
 
 Trial = Mapping[str, NDArray[np.float64]]
@@ -45,9 +47,8 @@ class Calibration:
         errors = rows[:, -1] - signals @ DEFAULT[:-1] - DEFAULT[-1]
         design = np.column_stack([signals - middle, np.ones(len(rows)), np.eye(len(labels))[owners]])
         penalty = np.diag([SHRINK_WEIGHTS] * len(SIGNALS) + [SHRINK_OFFSET] + [SHRINK_LABEL] * len(labels))
-        slopes, (offset, *own) = np.split(
-            np.linalg.solve(design.T @ design + penalty, design.T @ errors), [len(SIGNALS)]
-        )
+        solution = np.linalg.solve(design.T @ design + penalty, design.T @ errors) * cases / (cases + DEFAULT_CASES)
+        slopes, (offset, *own) = np.split(solution, [len(SIGNALS)])
         return cls(DEFAULT + np.r_[slopes, offset - slopes @ middle], dict(zip(labels, map(float, own), strict=True)))
 
     def quality(self, label: str, signals: Sequence[float]) -> float:
