@@ -32,6 +32,11 @@ def test_it_learns_each_labels_own_error_and_trusts_more_cases_further(cases, tr
     assert fitted.quality("b", signals) - default == pytest.approx(-0.2 * trust, abs=0.01)
 
 
+def test_one_failed_trial_hardly_moves_the_estimate():
+    fitted = Calibration.fit([trial(0, 30, a=0), trial(1, 30, a=0), trial(2, 30, a=-0.6)])
+    assert 0 < Calibration().quality("a", (0.7, 0.7, 0.7)) - fitted.quality("a", (0.7, 0.7, 0.7)) < 0.02
+
+
 @pytest.mark.parametrize(
     "trials",
     [[], [trial(0, 100, a=0.1)], [trial(0, 100, a=0.1), trial(1, 0, a=0.1)], [trial(0, 2, a=0.1), trial(1, 2, a=0.1)]],

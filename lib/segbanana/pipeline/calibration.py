@@ -19,6 +19,7 @@ SIGNALS = ("agreement", "sharpness", "size")
 DEFAULT = np.array([0.5, 0.5, 0.0, 0.04])
 """A weight for each signal, and an offset."""
 SHRINK_WEIGHTS, SHRINK_OFFSET, SHRINK_LABEL = 1.0, 1.0, 10.0
+OUTLIER_ABOVE = 0.05
 DEFAULT_CASES = 3
 """The default counts as this many cases: one case's slices err together, and a trial has a support fewer."""
 LEAST_CASES, LEAST_SAMPLES = 2, 8
@@ -35,7 +36,7 @@ class Calibration:
 
     @classmethod
     def fit(cls, trials: Sequence[Trial]) -> "Calibration":
-        """Ridge regression of what the default gets wrong. With too few trials, the default stays."""
+        """Robust ridge regression of what the default gets wrong. With too few trials, the default stays."""
         parts = [(label, rows) for trial in trials for label, rows in trial.items() if len(rows)]
         cases = sum(any(map(len, trial.values())) for trial in trials)
         if cases < LEAST_CASES or sum(len(rows) for _, rows in parts) < LEAST_SAMPLES:
@@ -47,12 +48,21 @@ class Calibration:
         errors = rows[:, -1] - signals @ DEFAULT[:-1] - DEFAULT[-1]
         design = np.column_stack([signals - middle, np.ones(len(rows)), np.eye(len(labels))[owners]])
         penalty = np.diag([SHRINK_WEIGHTS] * len(SIGNALS) + [SHRINK_OFFSET] + [SHRINK_LABEL] * len(labels))
-        solution = np.linalg.solve(design.T @ design + penalty, design.T @ errors) * cases / (cases + DEFAULT_CASES)
+        solution = _huber(design, errors, penalty) * cases / (cases + DEFAULT_CASES)
         slopes, (offset, *own) = np.split(solution, [len(SIGNALS)])
         return cls(DEFAULT + np.r_[slopes, offset - slopes @ middle], dict(zip(labels, map(float, own), strict=True)))
 
     def quality(self, label: str, signals: Sequence[float]) -> float:
         return float(np.clip(self.weights @ [*signals, 1] + self.offsets.get(label, 0), 0, 0.99))
+
+
+def _huber(design: NDArray, targets: NDArray, penalty: NDArray) -> NDArray[np.float64]:
+    """By reweighted least squares. Plain squares would let one failed trial lower every later estimate."""
+    weighted = design.T
+    for _ in range(20):
+        solution = np.linalg.solve(weighted @ design + penalty, weighted @ targets)
+        weighted = design.T / np.maximum(np.abs(targets - design @ solution) / OUTLIER_ABOVE, 1)
+    return solution
 
 
 class Trials:
