@@ -40,3 +40,10 @@ class RunContext:
         part = RunContext(lambda p: self.report(p.stage, start + p.fraction * (end - start)))
         part._cancelled = self._cancelled
         return part
+
+    def part(self, number: int, count: int, title: str) -> "RunContext":
+        """One of `count` equal spans, from 0, whose stages start with `title`."""
+        part = self.span(number / count, (number + 1) / count)
+        if forward := part.on_progress:
+            part.on_progress = lambda step: forward(Progress(title + step.stage, step.fraction))
+        return part

@@ -1,25 +1,24 @@
 """`segbanana calibrate`."""
 
 from pathlib import Path
-from typing import Annotated, Literal
+from typing import Annotated
 
 from typer import Option
 
-from segbanana.cli.options import Config
+from segbanana.cli.options import Channel, Config, Device, PlaneName
 from segbanana.errors import InputError
 
 
 def calibrate(
     supports: Annotated[Path, Option(metavar="DIR", help="A folder of three or more labelled cases.")],
-    plane: Annotated[
-        Literal["auto", "axial", "coronal", "sagittal"], Option(help="The plane that later runs will slice in.")
-    ] = "auto",
-    channel: Annotated[int | None, Option(metavar="N", min=0, help="One channel of several, from 0.")] = None,
-    device: Annotated[Literal["auto", "cpu", "cuda", "mps"] | None, Option(help="Where the models run.")] = None,
+    plane: Annotated[PlaneName, Option(help="The plane that later runs will slice in.")] = "auto",
+    channel: Channel = None,
+    device: Device = None,
     config: Config = None,
 ) -> None:
     """Teach the critic on your supports, so that later runs with them estimate Dice better."""
     from segbanana.cli.display import progress_bar, say, warn_of_missing_device
+    from segbanana.evaluation.folds import shown_labels
     from segbanana.pipeline import trials
     from segbanana.pipeline.calibration import LEAST_CASES, LEAST_SAMPLES
     from segbanana.settings import load_settings
@@ -38,6 +37,6 @@ def calibrate(
             "A 2D image counts once for each label. Label more cases."
         )
     say(f"Calibrated for {', '.join(labels)}. Runs with these supports and settings use it from now on.")
-    shown = {name for case in cases.cases for name in case.coverage if case.segmentation.masks[name].inside.size}
-    if left := ", ".join(sorted(shown - set(labels))):
+    shown = shown_labels(cases.cases, [label.name for label in cases.labels])
+    if left := ", ".join(sorted(set(shown) - set(labels))):
         say(f"Warning: no trial found {left}, so runs that include it are not calibrated.", "yellow", stderr=True)

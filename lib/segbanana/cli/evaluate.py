@@ -2,12 +2,12 @@
 
 import math
 from pathlib import Path
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any
 
 from typer import Exit, Option
 
 from segbanana.cli.failures import PARTIAL
-from segbanana.cli.options import Config
+from segbanana.cli.options import Channel, Config, Device, PlaneName
 from segbanana.errors import InputError
 
 
@@ -27,11 +27,9 @@ def evaluate(
         list[str] | None, Option(metavar="NAME", help="A label to evaluate. Repeats. Default: all of them.")
     ] = None,
     tolerance: Annotated[float, Option(metavar="MM", help="The tolerance of surface Dice.")] = 2.0,
-    plane: Annotated[
-        Literal["auto", "axial", "coronal", "sagittal"], Option(help="The plane to slice the scans in.")
-    ] = "auto",
-    channel: Annotated[int | None, Option(metavar="N", min=0, help="One channel of several, from 0.")] = None,
-    device: Annotated[Literal["auto", "cpu", "cuda", "mps"] | None, Option(help="Where the models run.")] = None,
+    plane: Annotated[PlaneName, Option(help="The plane to slice the scans in.")] = "auto",
+    channel: Channel = None,
+    device: Device = None,
     config: Config = None,
     overwrite: Annotated[bool, Option("--overwrite", help="Replace an earlier evaluation in that folder.")] = False,
 ) -> None:

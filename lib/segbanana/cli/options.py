@@ -12,6 +12,9 @@ from segbanana.errors import InputError
 Config = Annotated[
     Path | None, typer.Option(metavar="FILE", help="A TOML file of settings, or a preset: fast or paper.")
 ]
+Channel = Annotated[int | None, typer.Option(metavar="N", min=0, help="One channel of several, from 0.")]
+Device = Annotated[Literal["auto", "cpu", "cuda", "mps"] | None, typer.Option(help="Where the models run.")]
+PlaneName = Literal["auto", "axial", "coronal", "sagittal"]
 Supports = Annotated[
     Path | None, typer.Option(metavar="DIR", help="A folder of labelled cases: images/, labels/ and dataset.json.")
 ]

@@ -5,7 +5,18 @@ from typing import Annotated, Any, Literal
 
 from typer import Argument, Option
 
-from segbanana.cli.options import Config, Supports, parse_absent, parse_box, parse_click, parse_frame, parse_slices
+from segbanana.cli.options import (
+    Channel,
+    Config,
+    Device,
+    PlaneName,
+    Supports,
+    parse_absent,
+    parse_box,
+    parse_click,
+    parse_frame,
+    parse_slices,
+)
 
 
 def segment(
@@ -39,13 +50,11 @@ def segment(
     slices: Annotated[
         str | None, Option(metavar="FIRST-LAST", help="Only these slices, counted from 0 in the file's order.")
     ] = None,
-    plane: Annotated[
-        Literal["auto", "axial", "coronal", "sagittal"], Option(help="The plane to slice the scan in.")
-    ] = "auto",
+    plane: Annotated[PlaneName, Option(help="The plane to slice the scan in.")] = "auto",
     series: Annotated[
         str | None, Option(metavar="NUMBER", help="One DICOM series of several: its number, UID or description.")
     ] = None,
-    channel: Annotated[int | None, Option(metavar="N", min=0, help="One channel of several, from 0.")] = None,
+    channel: Channel = None,
     frame: Annotated[
         str | None, Option(metavar="N|all", help="One frame of a 4D scan, from 0, or all of them.")
     ] = None,
@@ -56,7 +65,7 @@ def segment(
     max_cost: Annotated[
         float | None, Option(metavar="USD", min=0, help="The most that gemini or hybrid may spend. Default: 5.")
     ] = None,
-    device: Annotated[Literal["auto", "cpu", "cuda", "mps"] | None, Option(help="Where the models run.")] = None,
+    device: Device = None,
     config: Config = None,
     overwrite: Annotated[
         bool, Option("--overwrite", help="Replace outputs that SegBanana did not write, or that were changed since.")

@@ -37,7 +37,7 @@ def plan_folds(
     labels: Sequence[str] = (),
 ) -> Plan:
     """Without `queries`, each support is one in turn. `patients` is by case id."""
-    offered = _shown(supports.cases, [label.name for label in supports.labels])
+    offered = shown_labels(supports.cases, [label.name for label in supports.labels])
     asked = list(dict.fromkeys(exact_label(name, offered, "--label") for name in labels)) or offered
     cases = supports.cases if queries is None else SupportSet.of(queries.cases, supports.labels).cases
     patient = group_by_patient(list(dict.fromkeys((*cases, *supports.cases))), patients or {})
@@ -58,7 +58,7 @@ def plan_folds(
                 f"Every support is {case.id} itself or a scan of its patient, so nothing can support it.\n"
                 "Label a case of another patient, or give other patients' cases as --queries."
             )
-        shown = _shown(others, asked)
+        shown = shown_labels(others, asked)
         if unsupported := [name for name in scored if name not in shown]:
             warnings.append(f"No other patient shows {', '.join(unsupported)}, so {case.id} cannot have it found.")
         if queries is not None and len(others) < len(supports.cases):
@@ -76,6 +76,6 @@ def plan_folds(
     return Plan(tuple(folds), queries is None, scored_labels, tuple(dict.fromkeys(warnings)))
 
 
-def _shown(cases: Iterable[SupportCase], names: Iterable[str]) -> list[str]:
+def shown_labels(cases: Iterable[SupportCase], names: Iterable[str]) -> list[str]:
     shown = {name for case in cases for name in case.coverage if case.segmentation.masks[name].inside.size}
     return [name for name in names if name in shown]

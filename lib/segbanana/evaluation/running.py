@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any, Literal
 
-from segbanana.context import Progress, RunContext
+from segbanana.context import RunContext
 from segbanana.errors import Cancelled, ModelError, SegBananaError
 from segbanana.evaluation.audit import Estimate, slice_estimates, volume_estimates
 from segbanana.evaluation.closeup import Closeup, closeup
@@ -50,7 +50,8 @@ def run_folds(
     """One outcome a fold. A model that cannot be used stops them all, as it says nothing about any case."""
     context = context or RunContext()
     for number, fold in enumerate(plan.folds):
-        part, started = _case_context(context, number, len(plan.folds)), time.monotonic()
+        part = context.part(number, len(plan.folds), f"Case {number + 1} of {len(plan.folds)}: ")
+        started = time.monotonic()
         result: Result | str = "No other patient shows any of its labels."
         try:
             if fold.labels:
@@ -65,14 +66,6 @@ def run_folds(
         except Exception as error:  # one case must not cost the others
             result = f"Unexpected {type(error).__name__}. Run segbanana segment on this case to see more."
         yield _outcome(fold, result, time.monotonic() - started, tolerance_mm)
-
-
-def _case_context(context: RunContext, number: int, count: int) -> RunContext:
-    part = context.span(number / count, (number + 1) / count)
-    forward = part.on_progress
-    if forward:
-        part.on_progress = lambda step: forward(Progress(f"Case {number + 1} of {count}: {step.stage}", step.fraction))
-    return part
 
 
 def _outcome(fold: Fold, result: Result | str, seconds: float, tolerance_mm: float) -> Outcome:

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 import numpy as np
 from numpy.typing import NDArray
 
-from segbanana.imaging.segmentation import Mask
+from segbanana.imaging.segmentation import Mask, union
 
 
 @dataclass(frozen=True, eq=False)
@@ -31,9 +31,7 @@ class Annotation:
 
     def box(self, labels: Iterable[str]) -> tuple[slice, ...] | None:
         """The smallest box around those of `labels` that are shown."""
-        boxes = [self.masks[label].box for label in labels if self.shows(label)]
-        sides = zip(*boxes, strict=True)
-        return tuple(slice(min(s.start for s in side), max(s.stop for s in side)) for side in sides) or None
+        return union(self.masks[label].box for label in labels if self.shows(label))
 
     def with_slices(self, label: str, slices: Mapping[int, NDArray[np.bool_]]) -> "Annotation":
         """A copy in which these slices are known, and hold these masks."""

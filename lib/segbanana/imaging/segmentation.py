@@ -1,6 +1,6 @@
 """Masks held per label and cropped, so that labels may overlap."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 
 import numpy as np
@@ -42,10 +42,9 @@ class Mask:
     def stacked(cls, sections: Mapping[int, "Mask"], shape: tuple[int, int, int]) -> "Mask":
         """From slices across the first axis, without ever holding the whole volume."""
         sections = {index: section for index, section in sections.items() if section.inside.size}
-        if not sections:
+        if (around := union(section.box for section in sections.values())) is None:
             return cls(shape, (slice(0, 0),) * 3, np.zeros((0, 0, 0), dtype=bool))
-        sides = zip(*(section.box for section in sections.values()), strict=True)
-        rows, columns = (slice(min(s.start for s in side), max(s.stop for s in side)) for side in sides)
+        rows, columns = around
         box = (slice(min(sections), max(sections) + 1), rows, columns)
         inside = np.zeros([side.stop - side.start for side in box], dtype=bool)
         for index, section in sections.items():
@@ -104,3 +103,9 @@ class Segmentation:
             if count := int(np.count_nonzero(values[mask.box][mask.inside] != label.value)):
                 lost[label.name] = count
         return lost
+
+
+def union(boxes: Iterable[tuple[slice, ...] | None]) -> tuple[slice, ...] | None:
+    """The smallest box around those that are not None."""
+    sides = zip(*filter(None, boxes), strict=True)
+    return tuple(slice(min(s.start for s in side), max(s.stop for s in side)) for side in sides) or None

@@ -6,7 +6,7 @@ from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from segbanana.context import Progress, RunContext
+from segbanana.context import RunContext
 from segbanana.errors import InputError
 from segbanana.imaging.io import ImageSource, LabelSource
 from segbanana.imaging.io.choice import Choice
@@ -73,8 +73,9 @@ class AllFrames:
         for number, volume in enumerate(self.volumes):
             spent = sum(result.report["usage"].get("cost_usd", 0) for result in results)
             settings = self._settings.changed(max_cost=max(self._settings.max_cost - spent, 0.0))
+            part = context.part(number, count, f"Frame {number}: " if count > 1 else "")
             # A session holds its scan's features, so only one lives at a time.
-            results.append(self._session(volume, settings).run(_frame_context(context, number, count)))
+            results.append(self._session(volume, settings).run(part))
         return with_one_table(results)
 
     def save(self, results: Sequence[Result], path: Path, overwrite: bool = False) -> list[Outputs]:
@@ -104,10 +105,3 @@ def with_one_table(results: Sequence[Result]) -> list[Result]:
         return replace(result, segmentation=replace(result.segmentation, labels=labels), report=report)
 
     return [relabelled(result) for result in results]
-
-
-def _frame_context(context: RunContext, number: int, count: int) -> RunContext:
-    part = context.span(number / count, (number + 1) / count)
-    if count > 1 and (forward := part.on_progress):
-        part.on_progress = lambda step: forward(Progress(f"Frame {number}: {step.stage}", step.fraction))
-    return part

@@ -21,7 +21,7 @@ from segbanana.pipeline.hosted import HostedSegmenter, Segmented
 from segbanana.pipeline.key_slices import KeySlice, fences, in_turn, keys_of, wished_keys
 from segbanana.pipeline.region import Region
 from segbanana.pipeline.segmenter import _Zoomed
-from segbanana.pipeline.verdicts import verdicts_of
+from segbanana.pipeline.verdicts import all_verdicts
 from segbanana.pipeline.words import failed
 from segbanana.report.diagnosis import Verdict
 from segbanana.report.schema import DOUBT_BELOW, Report
@@ -69,7 +69,7 @@ class HybridSegmenter(HostedSegmenter):
 
     def _segment(self, labels: Sequence[str], guidance: Guidance, context: RunContext) -> Segmented:
         masks, regions = super()._segment(labels, guidance, context.span(0, 0.8))
-        verdicts = {place: verdict for each in regions for place, verdict in verdicts_of(*each, masks).items()}
+        verdicts = all_verdicts(regions, masks)
         if not (doubts := self._doubts(verdicts)):
             return masks, regions
         try:

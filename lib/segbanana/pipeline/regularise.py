@@ -38,9 +38,10 @@ def regularise(region: Region, priors: Mapping[str, Prior]) -> Regularised:
     indices = range(min(used, default=0), max(used, default=-1) + 1)
     nothing = np.zeros((MASK_SIZE, MASK_SIZE), dtype=np.float32)
     stacks = {k: np.array([region.shares(n).get(k, nothing) for n in indices]) for k in region.labels if used}
+    locks = {label: np.array([region.is_drawn(label, n) for n in indices]) for label in stacks}
     filled, pruned = set(), set()
     for label, stack in stacks.items():
-        locked = np.array([region.is_drawn(label, n) for n in indices])
+        locked = locks[label]
         failed = np.array([(label, n) in region.outcomes and region.outcomes[label, n].share is None for n in indices])
         tried = np.array([(label, n) in region.outcomes for n in indices])
         filled |= {(label, indices[n]) for n in _fill(stack, failed & ~locked, (tried & ~failed) | locked)}
@@ -59,12 +60,12 @@ def regularise(region: Region, priors: Mapping[str, Prior]) -> Regularised:
     gains = dict.fromkeys(stacks, 1.0)
     if region.has_supports:
         for label, stack in stacks.items():
-            free = np.array([not region.is_drawn(label, n) for n in indices])
+            free = ~locks[label]
             gains[label] = _gain(stack[free])
             stack[free] *= gains[label]
     if region.settings.consistency:
         for label, mask in decide(stacks, region.layered).items():
-            locked = np.array([region.is_drawn(label, n) for n in indices])
+            locked = locks[label]
             # A range of slices may cut one structure into several parts.
             whole = len(region.wanted) == len(region.view.stack)
             stray = _stray_parts(mask, locked, priors.get(label, Prior()).parts if whole else None)

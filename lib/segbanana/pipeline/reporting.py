@@ -18,7 +18,7 @@ from segbanana.pipeline.consistency import LEAST_PIXELS
 from segbanana.pipeline.region import Region
 from segbanana.pipeline.regularise import Regularised
 from segbanana.pipeline.segmenter import Segmenter
-from segbanana.pipeline.verdicts import verdicts_of
+from segbanana.pipeline.verdicts import all_verdicts
 from segbanana.report.diagnosis import Verdict, diagnose
 from segbanana.report.schema import SCHEMA, LabelEntry, Report, SliceEntry, SupportEntry
 from segbanana.report.summary import summarise
@@ -40,7 +40,7 @@ def build_report(
     """`stated` are verdicts that stand, whatever the regions say."""
     query, engine, names = segmenter.query, segmenter.engine, [label.name for label in labels]
     slicing, count = query.slicing, query.slicing.shape[0]
-    judged = {place: verdict for each in regions for place, verdict in verdicts_of(*each, masks).items()}
+    judged = all_verdicts(regions, masks)
     # Gemini's masks are all sharp and its own critic rates them, so trials of the local engine say nothing of them.
     measured = {
         place: verdict

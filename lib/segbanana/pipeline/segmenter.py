@@ -10,7 +10,7 @@ from segbanana.context import RunContext
 from segbanana.engines.local.atlas import Atlas
 from segbanana.engines.local.engine import Lesson, LocalEngine
 from segbanana.imaging.annotation import Annotation
-from segbanana.imaging.segmentation import Mask, bounding_box
+from segbanana.imaging.segmentation import Mask, bounding_box, union
 from segbanana.pipeline.assemble import assemble
 from segbanana.pipeline.clicks import Pixels, marked_mask
 from segbanana.pipeline.consistency import send_back
@@ -19,8 +19,8 @@ from segbanana.pipeline.locate import locate
 from segbanana.pipeline.region import Region
 from segbanana.pipeline.regularise import Regularised, regularise
 from segbanana.pipeline.sweep import sweep_all, sweep_outward
-from segbanana.pipeline.verdicts import verdicts_of
-from segbanana.pipeline.zoom import VoxelBox, Zoom, group_labels, lesson_of, union
+from segbanana.pipeline.verdicts import all_verdicts
+from segbanana.pipeline.zoom import VoxelBox, Zoom, group_labels, lesson_of
 from segbanana.report.diagnosis import Verdict
 from segbanana.supports.alignment import aligned
 from segbanana.supports.priors import Prior, layered_labels, prior_of
@@ -77,7 +77,7 @@ class Segmenter:
         self._follow(labels, self._locked(guidance), context.span(0, 0.8 if corrections else 1))
         if corrections:
             present, regions = self._assembled(labels, guidance)
-            verdicts = {place: verdict for each in regions for place, verdict in verdicts_of(*each, present).items()}
+            verdicts = all_verdicts(regions, present)
             for (label, index), each in corrections.items():
                 self._click(label, index, each, present[label].at(index), verdicts.get((label, index)))
             self._follow(labels, self._locked(guidance), context.span(0.8, 1))

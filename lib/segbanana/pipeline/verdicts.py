@@ -21,6 +21,12 @@ ABRUPT_ABOVE = 0.5
 """A structure whose last slice has this share of its largest area has probably been cut short."""
 
 
+def all_verdicts(
+    regions: Sequence[tuple[Region, Regularised]], masks: Mapping[str, Mask]
+) -> dict[tuple[str, int], Verdict]:
+    return {place: verdict for each in regions for place, verdict in verdicts_of(*each, masks).items()}
+
+
 def verdicts_of(region: Region, result: Regularised, masks: Mapping[str, Mask]) -> dict[tuple[str, int], Verdict]:
     final = {index: decide(shares, region.layered) for index, shares in result.shares.items()}
     trusted = {

@@ -10,6 +10,7 @@ import numpy as np
 from segbanana.agent.task import Example
 from segbanana.cache import content_key
 from segbanana.engines.local.engine import Lesson
+from segbanana.imaging.segmentation import union
 from segbanana.imaging.view import View
 from segbanana.supports.augmentation import augmented
 from segbanana.supports.stack import LabelledStack
@@ -28,11 +29,6 @@ FEW_SLICES, VARIANTS_A_CASE = 25, 16
 
 def side_mm(stack: LabelledStack, box: VoxelBox) -> float:
     return max((s.stop - s.start) * step for s, step in zip(box[1:], stack.slicing.spacing[1:], strict=True))
-
-
-def union(boxes: Sequence[VoxelBox | None]) -> VoxelBox | None:
-    sides = zip(*filter(None, boxes), strict=True)
-    return tuple(slice(min(s.start for s in side), max(s.stop for s in side)) for side in sides) or None
 
 
 def group_labels(labels: Sequence[str], cases: Sequence[LabelledStack]) -> list[tuple[str, ...]]:
