@@ -24,6 +24,7 @@ class _Section(BaseModel):
 class ModelSettings(_Section):
     dino: str = Field(min_length=1)
     sam: str = Field(min_length=1)
+    text: str = Field(min_length=1)
 
 
 class AgentSettings(_Section):

@@ -70,7 +70,8 @@ class Trials:
 
     def __init__(self, settings: Settings) -> None:
         self._cache = DiskCache("trials", settings.cache_gb)
-        self._terms = (__version__, METHOD, settings.models, settings.agent, *_own_weights(settings))
+        models = (settings.models.dino, settings.models.sam, *_own_weights(settings))
+        self._terms = (__version__, METHOD, *models, settings.agent)
 
     def put(self, digest: str, axis: int, others: Sequence[str], trial: Trial) -> None:
         """`axis` is the one that the case was sliced across, and `others` are its supports' digests."""
