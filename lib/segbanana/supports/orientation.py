@@ -1,110 +1,129 @@
 """Notice supports whose header misstates their orientation. They are named, and never turned: anatomy may differ."""
 
-import itertools
+from collections import defaultdict
 from collections.abc import Sequence
-from dataclasses import astuple, dataclass
 
 import numpy as np
 from numpy.typing import NDArray
 
-from segbanana.imaging.frame import Frame
-from segbanana.imaging.windowing import percentile_window
+from segbanana.imaging.grid import AxisOrder
 from segbanana.models.features import Models
 from segbanana.supports.alignment import is_oblique
-from segbanana.supports.retrieval import descriptor
+from segbanana.supports.laterality import misplaced_side
+from segbanana.supports.sketch import POSES, Comparable, sketch_of
 from segbanana.supports.stack import LabelledStack
 
-LEVELS = (0.2, 0.5, 0.8)
-"""Where along a stack it is looked at. Symmetric, so that reversing them reverses the stack."""
-THUMBNAIL = 24
-SUSPECT_ABOVE = 0.03
-"""The gain in the thumbnails' correlation that makes a pose worth DINO's time."""
-CLEAR_ABOVE = 0.04
-"""The gain in DINO's likeness that confirms it."""
-MOST_CONFIRMED = 8
+MOST_PEERS = 6
+"""The supports that each scan is compared with, so that the cost is linear in their number."""
+MOST_NAMED = 8
+FEWEST_SLICES = 5
+"""A thinner stack says nothing about its slice order."""
+CLEAR_GAIN = (0.1, 0.07, 0.06)
+"""The gain in likeness that counts, against one, two, and more peers."""
+ALIKE = 0.55
+"""The thumbnails' correlation from which two scans are taken to show the same part of the body."""
+LABELS_ALIKE = 0.75
+LABEL_WEIGHT = 0.25
+NARROWING_GAIN = 0.08
+"""What labels that narrow the other way count for: enough only if several peers agree."""
+
+_CHANGES = np.array([sum(pose.flips) + (pose.axes != (0, 1, 2)) for pose in POSES])
+_FLIPS_ONLY = np.array([pose.axes == (0, 1, 2) for pose in POSES])
+_IN_PLANE = np.array([pose.axes[0] == 0 and not pose.flips[0] for pose in POSES])
+_REVERSING = np.array([pose.axes[0] == 0 and pose.flips[0] for pose in POSES])
+_REVERSED = POSES.index(AxisOrder((0, 1, 2), (True, False, False)))
 
 
-@dataclass(frozen=True)
-class _Pose:
-    transposed: bool = False
-    upside_down: bool = False
-    mirrored: bool = False
-    reversed: bool = False
-
-    def apply(self, slices: NDArray) -> NDArray:
-        turned = slices.swapaxes(1, 2) if self.transposed else slices
-        return turned[
-            tuple(slice(None, None, -1 if x else 1) for x in (self.reversed, self.upside_down, self.mirrored))
-        ]
-
-    def __str__(self) -> str:
-        # Bodies are nearly symmetric, so whether a turned one is also mirrored cannot be told.
-        words = "on its side" if self.transposed else "upside down" if self.upside_down else "mirrored" * self.mirrored
-        return " and ".join(filter(None, (words, "in reverse slice order" * self.reversed)))
-
-
-_POSES = [_Pose(*flags) for flags in itertools.product((False, True), repeat=4)]
-
-
-def orientation_warnings(supports: Sequence[LabelledStack], query: LabelledStack, models: Models) -> list[str]:
-    """Thumbnails pick the suspects, so that ordinary supports cost next to no model call."""
-    checked = [each for each in supports if _has_upright_header(each)] if _has_upright_header(query) else []
-    if not checked:
-        return []
-    target = _thumbnails(query)
-    gains = [(*_best_pose(_thumbnails(support), target), support) for support in checked]
-    suspects = sorted((each for each in gains if each[0] > SUSPECT_ABOVE), key=lambda each: -each[0])
-    found = {
-        support.case: pose for _, pose, support in suspects[:MOST_CONFIRMED] if _confirmed(support, pose, query, models)
-    }
-    # Where most supports differ from the scan, the scan is the odd one.
-    if len(found) > max(min(len(checked), MOST_CONFIRMED) / 2, 1) and len(suspects) > len(checked) / 2:
-        return [
-            f"Most supports ({', '.join(map(str, found))}) look clearly more like this scan when turned or flipped, so "
-            "its header, or theirs, may misstate the orientation. Compare them in a viewer, and correct the header."
-        ]
-    return [
-        f"Support {case} looks clearly more like this scan when {pose}, so one of the two headers may misstate "
-        "the orientation. It was used as it is. Compare them in a viewer, and correct or remove it."
-        for case, pose in found.items()
+def orientation_warnings(supports: Sequence[LabelledStack], query: LabelledStack, models: Models | None) -> list[str]:
+    """By a vote of the scan and the other supports, and by the labels' names. No model is called."""
+    stated = [each for each in supports if _states_orientation(each)]
+    # Where either is oblique, `aligned` has turned the support already.
+    upright = [each for each in stated if not is_oblique(each) and each.slicing.plane == query.slicing.plane]
+    comparable = upright and _states_orientation(query) and not is_oblique(query)
+    warnings, odd = _outvoted(upright, query) if comparable else ([], [])
+    sides: dict[str, list[LabelledStack]] = defaultdict(list)
+    for support in stated:
+        if support not in odd and (words := misplaced_side(support, sketch_of(support))):
+            sides[words].append(support)
+    return warnings + [
+        f"{_named(found)} {'has' if len(found) == 1 else 'have'} {words}, so the header may misstate the orientation, "
+        "or the labels be misnamed. Nothing was turned. Check in a viewer, and correct the header or the names."
+        for words, found in sides.items()
     ]
 
 
-def _has_upright_header(stack: LabelledStack) -> bool:
-    """Oblique stacks are turned by `aligned`, and pictures state no orientation."""
-    return stack.volume.grid.physical and not stack.volume.is_colour and not is_oblique(stack)
+def _outvoted(supports: Sequence[LabelledStack], query: LabelledStack) -> tuple[list[str], list[LabelledStack]]:
+    """The warnings, and the supports that they blame."""
+    views = {stack: Comparable(sketch_of(stack)) for stack in (query, *supports)}
+    spread = np.linspace(0, len(supports) - 1, min(len(supports), MOST_PEERS)).round().astype(int)
+    peers = [supports[n] for n in spread]
+
+    def gains(stack: LabelledStack, others: Sequence[LabelledStack]) -> NDArray:
+        thin = np.array([min(stack.slicing.shape[0], other.slicing.shape[0]) < FEWEST_SLICES for other in others])
+        return np.where(thin[:, None] & ~_IN_PLANE, 0, _gains(views[stack], [views[other] for other in others]))
+
+    # Where most supports differ from the scan in the same way, the scan is the odd one.
+    if len(peers) > 1 and (pose := _elected(votes := gains(query, peers))):
+        differing = [peer for peer, vote in zip(peers, votes[:, pose], strict=True) if vote > CLEAR_GAIN[-1]]
+        return [
+            f"Most supports ({_listed(differing)}) look clearly more like this scan when turned or flipped, so "
+            "its header, or theirs, may misstate the orientation. Compare them in a viewer, and correct the header."
+        ], []
+    poses = {each: _elected(gains(each, [query, *(peer for peer in peers if peer is not each)])) for each in supports}
+    odd = [support for support, pose in poses.items() if pose]
+    like, whose = ("this scan", "one of the two headers") if len(supports) == 1 else ("the other scans", "its header")
+    warnings = [
+        f"Support {support.case} looks clearly more like {like} when {_words(POSES[poses[support]])}, so {whose} may "
+        "misstate the orientation. It was used as it is. Compare them in a viewer, and correct or remove it."
+        for support in odd[:MOST_NAMED]
+    ]
+    if rest := odd[MOST_NAMED:]:
+        warnings.append(f"{_named(rest)} may be turned or flipped too.")
+    return warnings, odd
 
 
-def _indices(stack: LabelledStack) -> list[int]:
-    return [round(level * (stack.slicing.shape[0] - 1)) for level in LEVELS]
+def _gains(suspect: Comparable, peers: list[Comparable]) -> NDArray:
+    """[peer, pose]: how much more the suspect is like that peer in that pose than as it lies."""
+    rows = []
+    for peer, image in zip(peers, suspect.image_likeness(peers), strict=True):
+        gain, labels = (image - image[:, :1]).mean(axis=0), suspect.label_likeness(peer)
+        # Labels that fit vouch for a flip. Not for a quarter turn, which hearts and limbs make of themselves.
+        credible = (image[0] > ALIKE) | (_FLIPS_ONLY & (labels > LABELS_ALIKE))
+        prefers_reversed = gain[_REVERSING].max() > gain[_IN_PLANE].max()
+        if labels.max() > LABELS_ALIKE:
+            # Labels only second the images: in a symmetric body, a lesion on the other side is no fault.
+            gain += np.minimum(LABEL_WEIGHT * (labels - labels[0]), 2 * np.maximum(gain, 0))
+        gain = np.where(credible, gain, np.minimum(gain, 0))
+        if prefers_reversed and suspect.narrows_the_other_way(peer):
+            gain[_REVERSED] = max(gain[_REVERSED], NARROWING_GAIN)
+        rows.append(gain)
+    return np.array(rows)
 
 
-def _thumbnails(stack: LabelledStack) -> NDArray[np.float64]:
-    """[level, row, column], with mean 0 and length 1."""
-    down, across = (max(size // (2 * THUMBNAIL), 1) for size in stack.slicing.shape[1:])
-    slices = stack.slicing.to_stack(stack.volume.voxels)[:, ::down, ::across][_indices(stack)]
-    _, row_mm, column_mm = stack.slicing.spacing
-    frame = Frame.whole((slices.shape[1], slices.shape[2]), (row_mm * down, column_mm * across))
-    window = stack.window or percentile_window(slices)
-    small = np.array([frame.render(each, THUMBNAIL, window) for each in slices], dtype=np.float64)
-    small -= small.mean()
-    return small / (np.linalg.norm(small) or 1)
-
-
-def _best_pose(support: NDArray, query: NDArray) -> tuple[float, _Pose]:
-    """The pose that is most like the query, and how much it gains over the support as it lies."""
-    likeness = np.array([np.sum(pose.apply(support) * query) for pose in _POSES])
+def _elected(gains: NDArray) -> int:
+    """The pose that more than half of the peers clearly prefer, or 0."""
+    agreed = np.sort(gains, axis=0)[(len(gains) - 1) // 2]
+    clear = agreed > CLEAR_GAIN[min(len(gains), len(CLEAR_GAIN)) - 1]
     # Of poses that are about as good, the one with the fewest changes.
-    best = int(np.argmax(likeness - [SUSPECT_ABOVE / 2 * sum(astuple(pose)) for pose in _POSES]))
-    return float(likeness[best] - likeness[0]), _POSES[best]
+    return int(np.argmax(np.where(clear, agreed - 0.02 * _CHANGES, -1)))
 
 
-def _confirmed(support: LabelledStack, pose: _Pose, query: LabelledStack, models: Models) -> bool:
-    def look(stack: LabelledStack, pose: _Pose) -> NDArray:
-        view = stack.view()
-        canvases = pose.apply(np.array([view.canvas(index) for index in _indices(stack)]))
-        features = models.dino_features.get([each.copy() for each in canvases], keep=stack.case is not None)
-        return np.array([descriptor(each["last"]) for each in features])
+def _states_orientation(stack: LabelledStack) -> bool:
+    return stack.volume.grid.physical and not stack.volume.is_colour
 
-    gains = ((look(support, pose) - look(support, _Pose())) * look(query, _Pose())).sum(axis=1)
-    return bool(gains.mean() > CLEAR_ABOVE)
+
+def _words(pose: AxisOrder) -> str:
+    reverse, upside_down, mirrored = pose.flips
+    if pose.axes[0] != 0:
+        return "sliced in another plane"
+    # Bodies are nearly symmetric, so whether a turned one is also mirrored cannot be told.
+    words = "on its side" if pose.axes[1] != 1 else "upside down" if upside_down else "mirrored" * mirrored
+    return " and ".join(filter(None, (words, "in reverse slice order" * reverse)))
+
+
+def _listed(supports: Sequence[LabelledStack]) -> str:
+    return ", ".join(str(support.case) for support in supports)
+
+
+def _named(supports: Sequence[LabelledStack]) -> str:
+    return f"Support{'s' * (len(supports) > 1)} {_listed(supports)}"
