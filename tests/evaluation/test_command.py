@@ -67,8 +67,8 @@ def record():
     return json.loads(Path("out/evaluation.json").read_bytes())
 
 
-def rows():
-    with Path("out/evaluation.csv").open(encoding="utf-8-sig", newline="") as file:
+def rows(name="evaluation.csv"):
+    with Path("out", name).open(encoding="utf-8-sig", newline="") as file:
         return list(csv.DictReader(file))
 
 
@@ -169,6 +169,33 @@ def test_names_stay_text_in_the_csv_and_the_page(stand_in):
     assert name in record()["labels"]
 
 
+def test_groups_are_compared_alike_in_every_output(stand_in):
+    site = "=<img src=x>"
+    Path("t.csv").write_text(f"case,patient,site,age\np1_a,1,{site},30\np1_b,1,{site},31\np2_a,2,B,\n")
+    stand_in.failures["p2_a"] = MemoryError()
+    done = evaluate(f"{EVALUATE} --cases t.csv --by Site --by age:50")
+    assert done.exit_code == 3, done.stderr
+    found, page = record(), Path("out/evaluation.html").read_text(encoding="utf-8")
+    assert found["cases"][0]["supports"] == ["p2_a"]
+    assert found["cases"][2]["groups"] == {"site": "B", "age": "(missing)"}
+    first, failed = found["fairness"]["splits"]["site"]["groups"]
+    assert (first["patients"], first["cases"], first["successes"]) == (1, 2, 1)
+    assert (failed["successes"], failed["dice"]["value"], failed["iou_delta"]["value"]) == (0, 0, -1)
+    groups = rows("evaluation-groups.csv")
+    assert [row["group"] for row in groups] == [f"'{site}", "B", "under 50", "(missing)"]
+    assert float(groups[0]["dice"]) == pytest.approx(first["dice"]["value"], abs=1e-6)
+    assert (rows()[0]["by site"], rows()[-1]["success"]) == (f"'{site}", "False")
+    for text in (done.stdout, page):
+        assert "Dice: Kruskal–Wallis H = 1.0, df = 1, p = 0.317." in text
+    assert "fewer than 20 patients" in done.stderr
+    assert (site in page, "=&lt;img src=x&gt;" in page) == (False, True)
+
+    evaluate(f"{EVALUATE} --patients t.csv --by site --success-dice 0.999 --overwrite")
+    assert [case["success"] for case in record()["cases"]] == [False] * 3
+    evaluate(f"{EVALUATE} --overwrite")
+    assert ("fairness" in record(), Path("out/evaluation-groups.csv").exists()) == (False, False)
+
+
 def test_an_earlier_evaluation_is_replaced_only_when_asked(stand_in):
     Path("out").mkdir()
     Path("out/evaluation.csv").write_text("notes")
@@ -191,11 +218,19 @@ def test_an_earlier_evaluation_is_replaced_only_when_asked(stand_in):
         (f"{EVALUATE} --patient-pattern p", "nothing can support it"),
         (f"{EVALUATE} --patients missing.csv", "missing.csv"),
         (f"{EVALUATE} --patients table.csv --patient-pattern p", "Give one"),
+        (f"{EVALUATE} --by site", "--cases"),
+        (f"{EVALUATE} --cases sites.csv", "--by"),
+        (f"{EVALUATE} --cases sites.csv --by scanner", "Choose from case, site, sex"),
+        (f"{EVALUATE} --cases sites.csv --by site", "no row for p2_a"),
+        (f"{EVALUATE} --cases sites.csv --by sex", "line 4: the sex of p1_b is both F and M"),
+        (f"{EVALUATE} --skin-tone", "needs colour pictures"),
+        (f"{EVALUATE} --skin-tone --success-dice 70", "from 0 to 1"),
         ("--supports cases -o cases/labels/out", "among the scans"),
         ("--supports cases -o cases/dataset.json", "cannot be written"),
     ],
 )
 def test_bad_input_exits_with_2_before_any_run(stand_in, folder, arguments, named):
+    Path("sites.csv").write_text("case,site,sex\np1_a,A,F\np1_b,A,F\np1_b,A,M\n")
     before = set(folder.rglob("*"))
     done = evaluate(arguments)
     assert done.exit_code == 2, done.stderr

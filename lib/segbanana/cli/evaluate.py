@@ -9,6 +9,7 @@ from typer import Exit, Option
 from segbanana.cli.failures import PARTIAL
 from segbanana.cli.options import Channel, Config, Device, PlaneName
 from segbanana.errors import InputError
+from segbanana.tables import read_table
 
 
 def evaluate(
@@ -26,6 +27,19 @@ def evaluate(
     label: Annotated[
         list[str] | None, Option(metavar="NAME", help="A label to evaluate. Repeats. Default: all of them.")
     ] = None,
+    cases: Annotated[
+        Path | None, Option(metavar="CSV", help="A table with a row for each case, for --by. It may name the patients.")
+    ] = None,
+    by: Annotated[
+        list[str] | None,
+        Option(metavar="COLUMN", help="Compare groups by this column. Cut numbers as in age:40,65. Repeats."),
+    ] = None,
+    skin_tone: Annotated[
+        bool, Option("--skin-tone", help="Compare light and dark skin, as measured around the lesion.")
+    ] = False,
+    success_dice: Annotated[
+        float, Option(metavar="DICE", help="The Dice that a success needs when groups are compared.")
+    ] = 0.0,
     tolerance: Annotated[float, Option(metavar="MM", help="The tolerance of surface Dice.")] = 2.0,
     plane: Annotated[PlaneName, Option(help="The plane to slice the scans in.")] = "auto",
     channel: Channel = None,
@@ -38,13 +52,25 @@ def evaluate(
         raise InputError("--patients and --patient-pattern both say who the patients are. Give one of them.")
     if not 0 <= tolerance < math.inf:
         raise InputError(f"--tolerance {tolerance}: expected a distance in millimetres, such as 2.")
+    if not 0 <= success_dice <= 1:
+        raise InputError(f"--success-dice {success_dice}: expected a Dice from 0 to 1, such as 0.7.")
+    if by and not (cases or patients):
+        raise InputError(f"--by {by[0]} needs a table with that column. Give it with --cases.")
+    if (cases and not by) or (success_dice and not (by or skin_tone)):
+        raise InputError(
+            f"{'--cases' if cases else '--success-dice'} is for comparing groups. Name a column with --by."
+        )
+    table = read_table(path, ["case"]) if by and (path := cases or patients) else None
+    if table and table.has("patient") and not patients and patient_pattern is None:
+        patients = table.path
 
     from segbanana.cli.display import progress_bar, say, warn_of_missing_device
     from segbanana.evaluation.folds import plan_folds
+    from segbanana.evaluation.groups import split_by_column, split_by_skin_tone
     from segbanana.evaluation.outputs import prepare_folder, write_evaluation
     from segbanana.evaluation.patients import patients_by_pattern, read_patients
     from segbanana.evaluation.running import Outcome, run_folds
-    from segbanana.evaluation.summary import summarise
+    from segbanana.evaluation.summary import summarise, with_fairness
     from segbanana.pipeline.scene import choose_plane
     from segbanana.settings import load_settings
     from segbanana.supports.folder import read_supports
@@ -60,7 +86,11 @@ def evaluate(
     plan = plan_folds(*sets, patients=by_case, labels=label or ())
     for fold in plan.folds:  # a plane that a scan lacks is a mistake in the command, not a score of zero
         choose_plane(plane, fold.query.volume, None, fold.supports.cases)
-    prepare_folder(output, overwrite, folders, [path for path in (patients, config) if path])
+    splits = [split_by_column(table, wish, [fold.query.id for fold in plan.folds]) for wish in by or () if table]
+    splits += [split_by_skin_tone(plan.folds)] if skin_tone else []
+    if len({split.name for split in splits}) < len(splits):
+        raise InputError("--by names one column twice. Keep one.")
+    prepare_folder(output, overwrite, folders, [path for path in (patients, cases, config) if path])
     for warning in plan.warnings:
         say(f"Warning: {warning}", "yellow", stderr=True)
     if settings.engine != "local":
@@ -78,11 +108,13 @@ def evaluate(
                 outcomes.append(outcome)
     finally:
         if outcomes:  # Ctrl-C keeps the cases that are done
-            record = summarise(plan, outcomes, settings, tolerance)
+            record = with_fairness(summarise(plan, outcomes, settings, tolerance), outcomes, splits, success_dice)
             paths = write_evaluation(output, record, outcomes)
             for warning in record["warnings"][len(plan.warnings) :]:
                 say(f"Warning: {warning}", "yellow", stderr=True)
             _print_summary(record)
+            for split in splits:
+                _print_groups(split.name, record["fairness"]["splits"][split.name])
             say("\nResults  " + "\n         ".join(map(str, paths)))
     for case in record["cases"]:
         if case["status"] != "complete":
@@ -97,20 +129,43 @@ def _print_summary(record: dict[str, Any]) -> None:
 
     from segbanana.cli.display import console, say
 
-    def shown(statistic: dict[str, Any], form: str = ".3f", *, interval: bool = False) -> str:
-        if statistic["value"] is None:
-            return "-"
-        ends = statistic["interval"] if interval else None
-        return format(statistic["value"], form) + (f" ({ends[0]:.2f} to {ends[1]:.2f})" if ends else "")
-
     table = Table("Label", box=None, pad_edge=False)
     for title in ("Cases", "Dice (95% interval)", "HD95, mm", "Surface Dice"):
         table.add_column(title, justify="right")
     for name, row in (*record["labels"].items(), ("All labels", record["overall"])):
-        dice = shown(row["dice"], interval=True)
-        table.add_row(name, str(row["dice"]["n"]), dice, shown(row["hd95_mm"], ".1f"), shown(row["surface_dice"]))
+        dice = _shown(row["dice"], interval=True)
+        table.add_row(name, str(row["dice"]["n"]), dice, _shown(row["hd95_mm"], ".1f"), _shown(row["surface_dice"]))
     console().print(table)
     critic = record["critic"]
-    say(f"\nThe critic: Spearman of slice quality against Dice  {shown(critic['slice_spearman'], '.2f')}")
-    say(f"            mean error of a label's quality         {shown(critic['volume_estimate_error'], '.2f')}")
+    say(f"\nThe critic: Spearman of slice quality against Dice  {_shown(critic['slice_spearman'], '.2f')}")
+    say(f"            mean error of a label's quality         {_shown(critic['volume_estimate_error'], '.2f')}")
     say(f"            calibrated in every run                 {'yes' if critic['calibrated'] else 'no'}")
+
+
+def _print_groups(name: str, split: dict[str, Any]) -> None:
+    from rich.table import Table
+
+    from segbanana.cli.display import console, say
+    from segbanana.evaluation.fairness import describe_tests
+
+    table = Table(f"By {name}", box=None, pad_edge=False)
+    for title in ("Successes", "Dice", "IoU", "Cliff's δ of Dice (95% interval)"):
+        table.add_column(title, justify="right")
+    for group in split["groups"]:
+        delta = (
+            "reference" if group["name"] == split["reference"] else _shown(group["dice_delta"], "+.2f", interval=True)
+        )
+        successes = f"{group['successes']} of {group['patients']}"
+        table.add_row(group["name"], successes, _shown(group["dice"]), _shown(group["iou"]), delta)
+    say()
+    console().print(table)
+    say("\n".join(describe_tests(split["tests"])))
+    for warning in split["warnings"]:
+        say(f"Warning: by {name}: {warning}", "yellow", stderr=True)
+
+
+def _shown(statistic: dict[str, Any], form: str = ".3f", *, interval: bool = False) -> str:
+    if statistic["value"] is None:
+        return "-"
+    ends = statistic["interval"] if interval else None
+    return format(statistic["value"], form) + (f" ({ends[0]:.2f} to {ends[1]:.2f})" if ends else "")

@@ -1,4 +1,4 @@
-"""The three files that an evaluation is saved as."""
+"""The files that an evaluation is saved as."""
 
 import json
 import tempfile
@@ -11,9 +11,10 @@ from segbanana.errors import InputError, SegBananaError
 from segbanana.evaluation.page import render_page
 from segbanana.evaluation.running import Outcome
 from segbanana.evaluation.summary import Record
-from segbanana.evaluation.table import to_csv
+from segbanana.evaluation.table import groups_to_csv, to_csv
 
-NAMES = ("evaluation.html", "evaluation.csv", "evaluation.json")
+NAMES = ("evaluation.html", "evaluation.csv", "evaluation.json", "evaluation-groups.csv")
+"""The last is written only by a fairness audit."""
 
 
 def prepare_folder(folder: Path, overwrite: bool, case_folders: Iterable[Path], inputs: Iterable[Path]) -> None:
@@ -35,17 +36,20 @@ def prepare_folder(folder: Path, overwrite: bool, case_folders: Iterable[Path], 
 
 
 def write_evaluation(folder: Path, record: Record, outcomes: Sequence[Outcome]) -> list[Path]:
-    """No file is replaced until all three are written."""
+    """No file is replaced until all are written."""
     contents = (
         render_page(record, outcomes).encode(errors="replace"),
         to_csv(record),
         (json.dumps(record, indent=1, ensure_ascii=False, allow_nan=False) + "\n").encode(errors="backslashreplace"),
+        *([groups_to_csv(record)] if "fairness" in record else []),
     )
-    paths = [folder / name for name in NAMES]
+    paths = [folder / name for name in NAMES[: len(contents)]]
     try:
         with ExitStack() as files:
             for path, content in zip(paths, contents, strict=True):
                 files.enter_context(atomic_path(path)).write_bytes(content)
+        for name in NAMES[len(contents) :]:  # an earlier audit's groups would pass for this evaluation's
+            (folder / name).unlink(missing_ok=True)
     except OSError as error:
         cause = error.strerror or error
         raise SegBananaError(f"{folder} could not be written: {cause}. Check the folder and its free space.") from error

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
 from segbanana.evaluation.closeup import PREDICTED, REFERENCE
+from segbanana.evaluation.fairness import describe_tests
 from segbanana.evaluation.plots import Plot, Point, against_dice, bland_altman
 from segbanana.evaluation.running import Outcome
 from segbanana.evaluation.summary import Record
@@ -27,6 +28,7 @@ def render_page(record: Record, outcomes: Sequence[Outcome]) -> str:
     return _TEMPLATES.get_template("evaluation.html").render(
         record=record,
         ranked=ranked,
+        describe_tests=describe_tests,
         worst=ranked[:WORST_CASES],
         outlines=(REFERENCE, PREDICTED),
         patients=len({outcome.fold.patient for outcome in outcomes}),

@@ -1,6 +1,5 @@
 """Tell which cases belong to one patient."""
 
-import csv
 import re
 from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
@@ -8,9 +7,10 @@ from pathlib import Path
 from scipy.cluster.hierarchy import DisjointSet
 
 from segbanana.errors import InputError
-from segbanana.imaging.io import split_ending
+from segbanana.evaluation.case_table import column_by_case
 from segbanana.pipeline.trials import fingerprint
 from segbanana.supports.case import SupportCase
+from segbanana.tables import read_table
 
 
 def patients_by_pattern(pattern: str, cases: Iterable[str]) -> dict[str, str]:
@@ -30,25 +30,9 @@ def patients_by_pattern(pattern: str, cases: Iterable[str]) -> dict[str, str]:
 
 def read_patients(path: Path, cases: Iterable[str]) -> dict[str, str]:
     """From a CSV table with the columns `case` and `patient`. Every case must be in it: a typo would leak labels."""
-    try:
-        content = path.read_bytes()
-        lines = content.decode("utf-16" if content[:2] in (b"\xff\xfe", b"\xfe\xff") else "utf-8-sig").splitlines()
-        delimiter = max(",;\t", key="".join(lines[:1]).count)
-        header, *rows = [[cell.strip() for cell in row] for row in csv.reader(lines or [""], delimiter=delimiter)]
-    except OSError as error:
-        raise InputError(f"{path}: cannot read it ({error.strerror}). Check the path.") from error
-    except (UnicodeDecodeError, csv.Error) as error:
-        raise InputError(f"{path}: it is not a CSV table in UTF-8. Save it as one.") from error
-    header = [name.casefold() for name in header]
-    if not {"case", "patient"} <= set(header):
-        raise InputError(f"{path}: its first line must name the columns. Start it with case,patient")
-    cases, patients = list(cases), dict[str, str]()
-    for row in (dict(zip(header, row, strict=False)) for row in rows):
-        if (case := row.get("case")) and (patient := row.get("patient")):
-            case = case if case in cases else split_ending(case)[0]
-            if patients.setdefault(case, patient) != patient:
-                raise InputError(f"{path}: {case} belongs to both {patients[case]} and {patient}. Keep one.")
-    if missing := [case for case in cases if case not in patients]:
+    cases = list(cases)
+    patients = column_by_case(read_table(path, ("case", "patient"), ragged=True), "patient", cases)
+    if missing := [case for case in cases if not patients.get(case)]:
         raise InputError(f"{path}: it gives no patient for {missing[0]}. List every case.")
     return patients
 

@@ -7,7 +7,9 @@ from typing import Any
 
 from segbanana import __version__
 from segbanana.evaluation.audit import Estimate
+from segbanana.evaluation.fairness import CaseResult, compare_groups
 from segbanana.evaluation.folds import Plan
+from segbanana.evaluation.groups import Split
 from segbanana.evaluation.running import Outcome
 from segbanana.evaluation.statistics import limits_of_agreement, mean, spearman_with_interval
 from segbanana.settings import Settings
@@ -42,6 +44,21 @@ def summarise(plan: Plan, outcomes: Sequence[Outcome], settings: Settings, toler
         # A model's folder is a path on this machine; provenance names the models.
         "settings": settings.model_dump(exclude={"models"}),
     }
+
+
+def with_fairness(record: Record, outcomes: Sequence[Outcome], splits: Sequence[Split], success_dice: float) -> Record:
+    if not splits:
+        return record
+    results = [CaseResult.of(outcome, success_dice) for outcome in outcomes]
+    ita = {case: angle for split in splits for case, angle in split.ita.items()}
+    cases = [
+        case
+        | {"success": result.success, "groups": {split.name: split.groups[result.case] for split in splits}}
+        | ({"ita": ita[result.case]} if ita else {})
+        for case, result in zip(record["cases"], results, strict=True)
+    ]
+    compared = {split.name: compare_groups(split, results) for split in splits}
+    return record | {"cases": cases, "fairness": {"success_dice": success_dice, "splits": compared}}
 
 
 def _run_warnings(plan: Plan, outcomes: Sequence[Outcome]) -> list[str]:

@@ -1,33 +1,31 @@
-"""The scores as CSV that a spreadsheet can open safely."""
-
-import csv
-import io
-import re
-from typing import Any
+"""The scores, and the fairness audit's groups, as CSV."""
 
 from segbanana.evaluation.summary import Record
-
-# After a semicolon or a line break too: where the comma is the decimal sign, a spreadsheet splits cells there.
-_FORMULA = re.compile(r"(^|[;\t\r\n])(?=[\s\"]*[=+\-@\uff1d\uff0b\uff0d\uff20])")
+from segbanana.tables import csv_bytes
 
 
 def to_csv(record: Record) -> bytes:
     """One row a case and label."""
-    rows = [
+    return csv_bytes(
         {key: case[key] for key in ("case", "patient")}
         | {"label": name, "status": case["status"], **scores, "error": case["error"], "schema": record["schema"]}
+        | {key: case[key] for key in ("success", "ita") if key in case}
+        | {f"by {split}": group for split, group in case.get("groups", {}).items()}
         for case in record["cases"]
         for name, scores in case["labels"].items()
-    ]
-    text = io.StringIO()
-    writer = csv.DictWriter(text, list(rows[0]))
-    writer.writeheader()
-    writer.writerows({key: _cell(value) for key, value in row.items()} for row in rows)
-    # Excel reads UTF-8 only after a byte order mark.
-    return text.getvalue().encode("utf-8-sig", errors="backslashreplace")
+    )
 
 
-def _cell(value: Any) -> Any:
-    if isinstance(value, str):
-        return _FORMULA.sub(r"\1'", value)
-    return round(value, 6) if isinstance(value, float) else value
+def groups_to_csv(record: Record) -> bytes:
+    """One row a group. The tests, which are of the whole split, repeat on each of its rows."""
+    rows = []
+    for name, split in record["fairness"]["splits"].items():
+        for group in split["groups"]:
+            row = {"by": name, "group": group["name"], "reference": split["reference"]}
+            row |= {key: group[key] for key in ("patients", "cases", "successes")}
+            for key in ("success_rate", "dice", "iou", "dice_delta", "iou_delta"):
+                low, high = group[key]["interval"] or (None, None)
+                row |= {key: group[key]["value"], f"{key}_low": low, f"{key}_high": high}
+            row |= {f"{of}_{key}": value for of, test in split["tests"].items() for key, value in test.items()}
+            rows.append(row | {"warnings": " ".join(split["warnings"]), "schema": record["schema"]})
+    return csv_bytes(rows)
