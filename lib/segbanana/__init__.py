@@ -10,6 +10,7 @@ if TYPE_CHECKING:
     from segbanana.pipeline.guidance import Box, Click
     from segbanana.pipeline.result import Result
     from segbanana.pipeline.session import Session, segment
+    from segbanana.pipeline.target import UnclearTarget
     from segbanana.pipeline.trials import calibrate
     from segbanana.settings import Settings
 
@@ -26,6 +27,7 @@ __all__ = [
     "SegBananaError",
     "Session",
     "Settings",
+    "UnclearTarget",
     "calibrate",
     "segment",
 ]
@@ -39,6 +41,7 @@ _LAZY = {
     "segment": "pipeline.session",
     "calibrate": "pipeline.trials",
     "Settings": "settings",
+    "UnclearTarget": "pipeline.target",
 }
 
 

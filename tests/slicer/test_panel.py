@@ -335,6 +335,17 @@ def test_a_target_replaces_the_default_ticks(app, fake, volume):
     assert app.press(app.panel.inputs.runButton).startswith("Tick a label or type a target.")
 
 
+def test_the_reading_of_free_text_is_shown(app, fake, volume):
+    task = {"side": {"liver": None}, "excluded": ["spleen"], "modality": "CT", "window": [-15.0, 135.0]}
+    target = {"resolved_by": ["vocabulary"], "evidence": ["It is CT."], "rationale": ["<b>liv</b>."], "task": task}
+    fake.faults["report"] = lambda handler: handler.reply(200, fake._report() | {"target": target})
+    app.panel.inputs.target.setText("liv, no spleen")
+    assert app.press(app.panel.inputs.runButton) == ""
+    assert app.panel.review.reading.text == (
+        "Task: liver; not spleen; CT; -15 to 135 HU\nRationale: <b>liv</b>.\nEvidence: It is CT."
+    )
+
+
 def test_a_colour_picture_is_sent_as_one(app, fake):
     pixels = np.random.default_rng(0).integers(0, 255, (1, 8, 9, 3), dtype=np.uint8)
     picture = app.scene.AddNewNodeByClass("vtkMRMLVectorVolumeNode")

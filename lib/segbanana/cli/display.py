@@ -74,6 +74,7 @@ def progress_bar() -> Iterator[RunContext]:
 
 def print_frames(reports: Sequence[Report]) -> None:
     """A row for each frame: its labels' volumes, or else their quality, and the slices to check."""
+    _print_target(reports[0])
     names = list(dict.fromkeys(name for report in reports for name in report["labels"]))
     in_ml = any(ml is not None for report in reports for ml in report["volumes_ml"].values())
     table = Table("Frame", box=None, pad_edge=False)
@@ -89,12 +90,24 @@ def print_frames(reports: Sequence[Report]) -> None:
         say(f"\nThe calls cost ${sum(costs):.2f}.")
 
 
+def _print_target(report: Report) -> None:
+    """How free text was read. Exact names need no account."""
+    if not (target := report.get("target")) or target["resolved_by"] == ["names"]:
+        return
+    task, window = target["task"], target["task"]["window"]
+    labels = ", ".join(name + (f" (the patient's {side})" if side else "") for name, side in task["side"].items())
+    parts = [labels, task["excluded"] and f"not {', '.join(task['excluded'])}", task["modality"]]
+    say(f"Evidence   {' '.join(target['evidence'])}\nRationale  {' '.join(target['rationale'])}")
+    say(f"Task       {'; '.join(map(str, filter(None, [*parts, window and f'{window[0]:g} to {window[1]:g} HU'])))}\n")
+
+
 def _number(number: float | None) -> str:
     return "-" if number is None else f"{number:.{2 if number < 10 else 1}f}"
 
 
 def print_report(report: Report, extra_columns: Mapping[str, Mapping[str, float]] | None = None) -> None:
     """The summary, a row for each label, and the most doubtful slices."""
+    _print_target(report)
     say(report["summary"])
     say()
     quality = "Quality" if report["calibrated"] else "Quality\n(not calibrated)"

@@ -8,7 +8,7 @@ import typer
 
 from segbanana.cli.failures import FAILED
 from segbanana.cli.options import Config
-from segbanana.errors import SegBananaError
+from segbanana.errors import ModelError, SegBananaError
 
 if TYPE_CHECKING:
     from segbanana.settings import Settings
@@ -49,10 +49,17 @@ def _tried(name: str, check: Callable[[], str]) -> Check:
 def _installation(settings: "Settings") -> Iterator[Check]:
     from segbanana.models.device import device_warnings, pick_device
     from segbanana.models.features import load_models
+    from segbanana.models.text import load_text_model
 
     def weights() -> str:
         models = load_models(settings.models.dino, settings.models.sam, settings.device, settings.cache_gb)
-        return ", ".join(f"{name} ({revision[:12]})" for name, revision in models.revisions.items())
+        revisions, lacking = dict(models.revisions), ""
+        try:
+            text = load_text_model(settings.models.text).weights
+            revisions[text.name] = text.revision
+        except ModelError as error:  # only unusual words in a --target need it
+            lacking = f". No text model: {error}"
+        return ", ".join(f"{name} ({revision[:12]})" for name, revision in revisions.items()) + lacking
 
     missing = device_warnings(settings.device)
     yield "device", not missing, missing[0] if missing else pick_device(settings.device).type

@@ -5,6 +5,7 @@ from typing import Annotated
 import typer
 
 from segbanana import __version__
+from segbanana.cli import skills
 from segbanana.cli.calibrate import calibrate
 from segbanana.cli.demo import demo
 from segbanana.cli.doctor import doctor
@@ -26,6 +27,7 @@ app.command()(explained(evaluate))
 app.command()(explained(calibrate))
 app.command()(explained(serve))
 app.command()(explained(doctor))
+app.add_typer(skills.app, name="skills")
 
 
 def _print_version(wanted: bool) -> None:

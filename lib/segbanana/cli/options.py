@@ -15,6 +15,9 @@ Config = Annotated[
 Channel = Annotated[int | None, typer.Option(metavar="N", min=0, help="One channel of several, from 0.")]
 Device = Annotated[Literal["auto", "cpu", "cuda", "mps"] | None, typer.Option(help="Where the models run.")]
 PlaneName = Literal["auto", "axial", "coronal", "sagittal"]
+Skills = Annotated[
+    Path | None, typer.Option(metavar="FILE", help="A bank of wordings. Default: skills.json in the supports' folder.")
+]
 Supports = Annotated[
     Path | None, typer.Option(metavar="DIR", help="A folder of labelled cases: images/, labels/ and dataset.json.")
 ]

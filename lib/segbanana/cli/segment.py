@@ -10,6 +10,7 @@ from segbanana.cli.options import (
     Config,
     Device,
     PlaneName,
+    Skills,
     Supports,
     parse_absent,
     parse_box,
@@ -46,7 +47,10 @@ def segment(
     label: Annotated[
         list[str] | None, Option(metavar="NAME", help="A label to segment. Repeats. Default: all of them.")
     ] = None,
-    target: Annotated[str | None, Option(metavar="TEXT", help='Label names as text: "liver and spleen".')] = None,
+    target: Annotated[
+        str | None, Option(metavar="TEXT", help='What to segment, in your words: "both kidneys but not the liver".')
+    ] = None,
+    skills: Skills = None,
     slices: Annotated[
         str | None, Option(metavar="FIRST-LAST", help="Only these slices, counted from 0 in the file's order.")
     ] = None,
@@ -91,6 +95,7 @@ def segment(
         "boxes": [Box(*each) for each in boxes],
         "labels": label or None,
         "target": target,
+        "skills": skills,
         "slices": slice_range,
         "plane": plane,
         "series": series,
@@ -98,7 +103,7 @@ def segment(
         "settings": load_settings(config, device=device, engine=engine, max_cost=max_cost),
     }
     warn_of_missing_device(request["settings"].device)
-    inputs = [path for path in (image, supports, *label_paths(drawn), config) if path]
+    inputs = [path for path in (image, supports, *label_paths(drawn), config, skills) if path]
     if which == "all":
         frames = AllFrames(image, **request)
         output = output or default_output(image, frames.volumes[0], len(frames.volumes), series=series, channel=channel)

@@ -2,7 +2,7 @@
 
 import hashlib
 import logging
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
@@ -10,6 +10,7 @@ from pathlib import Path
 from segbanana.errors import ModelError
 
 FILES = ["config.json", "*.safetensors", "*.safetensors.index.json"]
+TOKENIZER = ("tokenizer.json", "tokenizer_config.json")
 
 
 @dataclass(frozen=True)
@@ -21,16 +22,18 @@ class Weights:
     """The hub's commit, or SHA-256 of a folder's files."""
 
 
-def find_weights(source: str) -> Weights:
-    """Downloads a hub model once; after that the network is never asked."""
+def find_weights(source: str, also: Sequence[str] = ()) -> Weights:
+    """Downloads a hub model once; after that the network is never asked. It needs the files of `also` too."""
     folder = Path(source).expanduser()
     if folder.is_dir():
         if not _is_complete(folder):
             raise ModelError(f"{source} holds no config.json with model.safetensors. Copy both there, by these names.")
+        if missing := [name for name in also if not (folder / name).is_file()]:
+            raise ModelError(f"{source} holds no {missing[0]}. Copy it there, beside the weights.")
         return Weights(folder.resolve().name, folder, _digest(folder))
     if folder.is_absolute() or source.startswith(".") or folder.exists():
         raise ModelError(f"{source} is not a folder. Name the folder that holds config.json and model.safetensors.")
-    folder = _from_hub(source)
+    folder = _from_hub(source, also)
     return Weights(source, folder, folder.name)
 
 
@@ -48,7 +51,7 @@ def _digest(folder: Path) -> str:
     return digest.hexdigest()
 
 
-def _from_hub(name: str) -> Path:
+def _from_hub(name: str, also: Sequence[str]) -> Path:
     from huggingface_hub import constants, model_info, snapshot_download
 
     failure: Exception | None = None
@@ -58,16 +61,17 @@ def _from_hub(name: str) -> Path:
                 if not offline:
                     # The download's first request has no time limit, and a hospital's firewall may never answer.
                     model_info(name, timeout=constants.HF_HUB_ETAG_TIMEOUT)
-                folder = Path(snapshot_download(name, allow_patterns=FILES, local_files_only=offline))
+                folder = Path(snapshot_download(name, allow_patterns=[*FILES, *also], local_files_only=offline))
         except Exception as error:  # the hub client raises its own errors, and those of its HTTP library
             failure = error
         else:
-            if _is_complete(folder):
+            if _is_complete(folder) and all((folder / each).is_file() for each in also):
                 return folder
     cause = getattr(failure, "strerror", None) or (type(failure).__name__ if failure else "it has no model.safetensors")
+    files = ", ".join(("config.json", *also))
     raise ModelError(
         f"The model {name} is not a folder and could not be downloaded ({cause}).\n"
-        f"Check the name and the network. Or copy config.json and model.safetensors from https://huggingface.co/{name} "
+        f"Check the name and the network. Or copy {files} and model.safetensors from https://huggingface.co/{name} "
         "into a folder, and name that folder under [models] in a --config file."
     ) from failure
 

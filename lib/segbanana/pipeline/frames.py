@@ -18,6 +18,7 @@ from segbanana.imaging.volume import Volume
 from segbanana.pipeline.outputs import Outputs, check_output, write_outputs
 from segbanana.pipeline.result import Result
 from segbanana.pipeline.session import Session, label_paths, paths_of
+from segbanana.pipeline.target import SkillFiles, skill_files
 from segbanana.settings import Settings
 from segbanana.supports.folder import read_supports
 
@@ -37,13 +38,14 @@ class AllFrames:
         series: int | str | None = None,
         channel: int | None = None,
         settings: Settings | None = None,
+        skills: SkillFiles = None,
         **guidance: Any,
     ) -> None:
         self.volumes = read_chosen(image, Choice(series, channel, shared_channel=bool(supports)), every_frame=True)
         self._inputs = (*paths_of(image, supports), *label_paths(drawn))
         self._settings = settings or Settings()
         cases = read_supports(supports, channel=channel) if supports else None
-        self._guidance = {"supports": cases, "drawn": drawn, **guidance}
+        self._guidance = {"supports": cases, "drawn": drawn, "skills": skill_files(skills, supports), **guidance}
         self._estimates = [self._session(volume, self._settings).estimate() for volume in self.volumes]
         # Drawn slices are locked, and anatomy moves from frame to frame.
         if drawn is not None and len(self.volumes) > 1 and not has_frames(drawn):

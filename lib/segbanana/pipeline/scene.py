@@ -68,9 +68,9 @@ def stacked(case: SupportCase, query: Slicing) -> LabelledStack:
 
 
 def windowed(
-    stacks: Sequence[LabelledStack], labels: Sequence[str], clicked: Sequence[NDArray] = ()
+    stacks: Sequence[LabelledStack], labels: Sequence[str], clicked: Sequence[NDArray] = (), named: Window | None = None
 ) -> list[LabelledStack]:
-    """CT scans share one Hounsfield window, chosen by the labelled and `clicked` intensities.
+    """CT scans share one Hounsfield window: the `named` one, or else by the labelled and `clicked` intensities.
 
     Others are windowed region by region.
     """
@@ -81,7 +81,7 @@ def windowed(
     shared = ct_window([*(s.slicing.to_stack(s.volume.voxels)[mask.box][mask.inside] for s, mask in masks), *clicked])
 
     def window(stack: LabelledStack) -> Window | None:
-        return FULL_RANGE if stack.volume.is_colour else shared if stack in scans else None
+        return FULL_RANGE if stack.volume.is_colour else (named or shared) if stack in scans else None
 
     return [replace(stack, window=window(stack)) for stack in stacks]
 

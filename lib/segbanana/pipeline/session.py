@@ -5,7 +5,7 @@ import time
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import asdict, replace
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, cast
 
 from segbanana.context import RunContext
 from segbanana.errors import InputError
@@ -16,23 +16,27 @@ from segbanana.imaging.io.volumes import read_chosen
 from segbanana.imaging.labels import Label
 from segbanana.imaging.segmentation import Segmentation
 from segbanana.imaging.slicing import Slicing
-from segbanana.language.names import exact_label, labels_in
+from segbanana.language.names import exact_label
+from segbanana.language.task import Task, UnclearTarget
 from segbanana.pipeline.guidance import Box, Click, marked_intensities, stack_index
 from segbanana.pipeline.request import Request, named_in_words, read_drawn
 from segbanana.pipeline.result import Result
 from segbanana.pipeline.scene import choose_plane, stacked, windowed
+from segbanana.pipeline.target import SkillFiles, Target, skill_files
 from segbanana.settings import Settings
 from segbanana.supports.folder import read_supports
 from segbanana.supports.stack import LabelledStack
 from segbanana.supports.support_set import SupportSet
 
 if TYPE_CHECKING:
+    from segbanana.engines.gemini.engine import GeminiEngine
     from segbanana.engines.gemini.estimate import Estimate
+    from segbanana.pipeline.hosted import HostedSegmenter
     from segbanana.pipeline.segmenter import Segmenter
 
 
 class Session:
-    """Checks its inputs when it is made, and loads no model until it runs. Use it from one thread at a time."""
+    """Checks its inputs when it is made, which loads no model but the text one. Use it from one thread at a time."""
 
     def __init__(
         self,
@@ -51,6 +55,7 @@ class Session:
         channel: int | None = None,
         frame: int | None = None,
         settings: Settings | None = None,
+        skills: SkillFiles = None,
     ) -> None:
         self._settings = settings or Settings()
         self._inputs = (*paths_of(image, supports), *label_paths(drawn))
@@ -62,7 +67,9 @@ class Session:
             if supports
             else SupportSet()
         )
-        self._labels, self._target = [labels] if isinstance(labels, str) else list(labels or ()), target
+        self._labels = [labels] if isinstance(labels, str) else list(labels or ())
+        text, banks = (target or "").strip(), skill_files(skills, supports)
+        self._target = Target(text, self.volume, cases.cases, self._settings, banks) if text else None
         drawing = None if drawn is None else read_drawn(drawn, self.volume, cases.labels, self._labels)
         slicing = Slicing.of(self.volume.grid, choose_plane(plane, self.volume, drawing, cases.cases))
         self._wanted = _wanted(slices, slicing)
@@ -74,7 +81,9 @@ class Session:
             if len(stack.annotation.known) < len(case.coverage)
         ]
         known = [label.name for label in (*cases.labels, *(drawing.labels if drawing else ()))]
-        words = named_in_words(self._labels, target, known) if self._is_hosted else []
+        words = named_in_words(self._labels, None, known) if self._is_hosted else []
+        if self._is_hosted and self._target:
+            words += self._target.new_names([*known, *words])
         blank = Request.blank(self.volume, slicing, cases.labels)
         self._request = blank.extended(drawing, absent, clicks, boxes, words)
         self._chosen(self._request)
@@ -84,11 +93,13 @@ class Session:
         """The calls and cost to expect of a hosted engine; None for the local one. Nothing is sent."""
         if not self._is_hosted:
             return None
-        from segbanana.engines.gemini.estimate import estimate
+        from segbanana.engines.gemini.estimate import estimate, with_reading
 
         guided = [self._is_guided(self._request, label.name) for label in self._chosen(self._request)]
-        return estimate(
-            self._settings, len(self._wanted), len(guided), from_words=not all(guided), has_supports=any(guided)
+        count = len(self._wanted)
+        expected = estimate(self._settings, count, len(guided), from_words=not all(guided), has_supports=any(guided))
+        return (
+            with_reading(expected, self._settings, count) if self._target and self._target.awaits_gemini else expected
         )
 
     def run(self, context: RunContext | None = None) -> Result:
@@ -98,7 +109,9 @@ class Session:
         from segbanana.pipeline.reporting import build_report
         from segbanana.supports.orientation import orientation_warnings
 
-        context, request, started = context or RunContext(), self._request, time.monotonic()
+        context, started, estimate = context or RunContext(), time.monotonic(), self.estimate()
+        reader = self._read_by_gemini(context)
+        request, target = self._request, self._target
         labels = self._chosen(request)
         names, slicing = [label.name for label in labels], request.slicing
         *supports, query = self._windowed(request, names)
@@ -109,15 +122,16 @@ class Session:
             if new.supports:
                 self._warnings += orientation_warnings(new.supports, new.query, new.engine.models)
         segmenter = self._segmenter
+        if reader:
+            cast("HostedSegmenter", segmenter).gemini.service.earlier = reader.service
         masks, regions = segmenter.segment(names, request.guidance, context.span(0, 0.98))
+        masks = target.halved(masks, slicing) if target else masks
         warnings = [*self._warnings, *request.warnings, *request.ignored_marks(), *self._left_out(request, names)]
         device = segmenter.engine.models.device.type if segmenter.engine.revisions else None
         warnings += device_warnings(self._settings.device) if device else []
         usage: dict[str, Any] = {"seconds": round(time.monotonic() - started, 1), "device": device}
-        if estimate := self.estimate():
-            from segbanana.pipeline.hosted import HostedSegmenter
-
-            assert isinstance(segmenter, HostedSegmenter)
+        if estimate:
+            segmenter = cast("HostedSegmenter", segmenter)
             usage["estimate"] = asdict(estimate)
             report = build_report(segmenter, labels, masks, regions, warnings, usage, segmenter.stated)
             segmenter.add_to(report)
@@ -127,7 +141,8 @@ class Session:
             report = build_report(segmenter, labels, masks, regions, warnings, usage)
         in_file_order = {name: mask.reordered(slicing.order.inverse) for name, mask in masks.items()}
         context.report("Done", 1)
-        return Result(self.volume, Segmentation(self.volume.grid, labels, in_file_order), report, self._inputs)
+        result = Result(self.volume, Segmentation(self.volume.grid, labels, in_file_order), report, self._inputs)
+        return target.written_up(result, slicing, query.window) if target else result
 
     def refine(
         self,
@@ -153,12 +168,25 @@ class Session:
     def _is_hosted(self) -> bool:
         return self._settings.engine != "local"
 
+    def _read_by_gemini(self, context: RunContext) -> "GeminiEngine | None":
+        """The engine that read a free-text target, if one had to. Its names join those on offer."""
+        if not (self._target and self._target.awaits_gemini):
+            return None
+        from segbanana.engines.gemini.engine import GeminiEngine, describe
+
+        request = self._request
+        reader = GeminiEngine(self._settings, describe(request.slicing))
+        task = self._target.consult(reader, self._windowed(request, ())[-1], self._wanted, context)
+        self._request = request.extended(None, None, (), (), task.labels)
+        return reader
+
     def _windowed(self, request: Request, names: Sequence[str]) -> list[LabelledStack]:
         """The supports, then the query."""
         query = LabelledStack(None, "", self.volume, request.slicing, request.guidance.drawn)
         unshown = [name for name in names if not any(case.annotation.shows(name) for case in self._supports)]
         clicked = marked_intensities(request.guidance, request.slicing.to_stack(self.volume.voxels), unshown)
-        return windowed([*self._supports, query], names, clicked)
+        named = self._target.resolution.task.window if self._target else None
+        return windowed([*self._supports, query], names, clicked, named)
 
     def _new_segmenter(self, query: LabelledStack, supports: Sequence[LabelledStack]) -> "Segmenter":
         from segbanana.engines.local.engine import LocalEngine
@@ -181,7 +209,8 @@ class Session:
     def _chosen(self, request: Request) -> tuple[Label, ...]:
         """The labels asked for, or else all that have guidance. Raises InputError if any cannot be segmented."""
         guided = [name for name in request.names if self._is_guided(request, name)]
-        if not guided and not (self._is_hosted and request.names and (self._labels or (self._target or "").strip())):
+        worded = self._labels or (self._target and any(map(str.isalnum, self._target.text)))
+        if not guided and not (self._is_hosted and worded):
             words = "Name it with --target, or give" if self._is_hosted else "Give"
             hint = (
                 " Words alone need --engine gemini." if not self._is_hosted and (self._labels or self._target) else ""
@@ -191,7 +220,11 @@ class Session:
                 f"{words} labelled cases (--supports), drawn slices (--drawn), a positive --click or a --box.{hint}"
             )
         asked = [exact_label(name, request.names, "--label") for name in self._labels]
-        asked += labels_in(self._target, request.names) if self._target and self._target.strip() else []
+        task = self._target.resolve(request.names, guided) if self._target else Task(())
+        if both := set(asked) & set(task.halved):
+            raise UnclearTarget(f"it asks for one side of {min(both)}, and --label for both. Drop one.")
+        asked += task.labels
+        request = request.extended(None, None, (), (), task.labels)  # a hosted engine's may be new
         for name in asked:
             if name not in guided and not self._is_hosted:
                 raise InputError(f"{name} is named, but no support, drawn slice or click shows it. Draw it on a slice.")

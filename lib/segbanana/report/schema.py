@@ -1,6 +1,6 @@
 """The report's keys. Scripts depend on them: add, never rename or remove."""
 
-from typing import Any, Literal, TypedDict
+from typing import Any, Literal, NotRequired, TypedDict
 
 SCHEMA = 1
 DOUBT_BELOW = 0.7
@@ -33,6 +33,26 @@ class SliceEntry(TypedDict):
     supports: list[SupportEntry]
 
 
+class TaskEntry(TypedDict):
+    labels: list[str]
+    excluded: list[str]
+    side: dict[str, str | None]
+    """Each label's: the patient's `left` or `right`."""
+    modality: str | None
+    window: list[float] | None
+    """The lowest and the highest Hounsfield number that the models were shown; None for other scans."""
+
+
+class TargetEntry(TypedDict):
+    request: str
+    resolved_by: list[str]
+    evidence: list[str]
+    rationale: list[str]
+    task: TaskEntry
+    skills: list[str]
+    sample_slices: list[int]
+
+
 class Report(TypedDict):
     schema: int
     complete: bool
@@ -50,6 +70,7 @@ class Report(TypedDict):
     settings: dict[str, Any]
     usage: dict[str, Any]
     trace: list[dict[str, Any]]
+    target: NotRequired[TargetEntry]
 
 
 def is_doubtful(entry: SliceEntry) -> bool:

@@ -109,6 +109,7 @@ class Jobs:
                 "seconds_left": job.seconds_left,
                 "ahead": self._active().index(job) if job.state == "queued" else 0,
                 "error": str(job.error) if job.error else None,
+                "candidates": list(job.error.candidates) if job.error else [],
             }
 
     def _active(self) -> list[Job]:

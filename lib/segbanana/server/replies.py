@@ -8,6 +8,7 @@ from collections.abc import Iterable
 from pathlib import Path
 
 from segbanana.errors import Cancelled, InputError, SegBananaError
+from segbanana.language.task import UnclearTarget
 
 logger = logging.getLogger(__name__)
 
@@ -23,6 +24,8 @@ class Refusal(SegBananaError):
     def __init__(self, status: int, message: str, headers: dict[str, str] | None = None) -> None:
         super().__init__(message)
         self.status, self.headers = status, headers
+        self.candidates: tuple[str, ...] = ()
+        """The labels that an unclear target may have meant."""
 
 
 def as_refusal(error: Exception, folders: Iterable[Path]) -> Refusal:
@@ -32,7 +35,9 @@ def as_refusal(error: Exception, folders: Iterable[Path]) -> Refusal:
     if isinstance(error, SegBananaError):
         status = 400 if isinstance(error, InputError) else 409 if isinstance(error, Cancelled) else 500
         logger.info("%s", error)
-        return Refusal(status, without_paths(_OPTION.sub("", str(error)), folders))
+        refusal = Refusal(status, without_paths(_OPTION.sub("", str(error)), folders))
+        refusal.candidates = error.candidates if isinstance(error, UnclearTarget) else ()
+        return refusal
     logger.error("A request failed", exc_info=error)
     if isinstance(error, MemoryError):
         return Refusal(500, "The server ran out of memory. Segment fewer slices or labels at once.")

@@ -12,6 +12,7 @@ from segbanana.errors import InputError
 from segbanana.imaging.io import read_volume
 from segbanana.imaging.slicing import Slicing
 from segbanana.imaging.volume import Volume
+from segbanana.language.task import UnclearTarget
 from segbanana.pipeline.request import read_drawn
 from segbanana.pipeline.result import Result
 from segbanana.pipeline.scene import choose_plane
@@ -95,22 +96,38 @@ class Service:
             drawn = conformed(read_drawn(run.drawn.path, volume, supports.labels, order.labels or ()), supports.labels)
         # By its name, so that "auto" and the plane that it comes to share a session.
         scope: dict[str, Any] = order.scope | {"plane": choose_plane(order.plane, volume, drawn, supports.cases)}
-        terms = scope, settings, [case.digest for case in supports.cases], supports.labels
+        terms = (
+            scope,
+            settings,
+            [case.digest for case in supports.cases],
+            supports.labels,
+            scope["target"] and self._skills_stamp(),
+        )
 
         if kept and (kept.scan, kept.terms) == (scan, terms):
             self._sessions[owner, name] = kept  # starts its time afresh
             result = kept.session.refine(drawn=drawn, **order.guidance, replace=True, context=context)
         else:
-            session = Session(volume, supports=supports, drawn=drawn, settings=settings, **scope, **order.guidance)
+            try:
+                arguments = {"settings": settings, "skills": self.study.skills, **scope, **order.guidance}
+                session = Session(volume, supports=supports, drawn=drawn, **arguments)
+            except UnclearTarget as question:
+                self.study.lessons.questioned(owner, volume, scope["target"], question)
+                raise
             if name:
                 self._sessions[owner, name] = _Kept(scan, terms, session)
             result = session.run(context)
+        self.study.lessons.ran(owner, result)
         if len(supports.cases) >= LEAST_SUPPORTS and settings.engine != "gemini" and settings.cache_gb:
             slicing = Slicing.of(volume.grid, scope["plane"])
             self.jobs.when_idle(lambda idle: calibrate_like(supports, slicing, settings=settings, context=idle))
         report = result.report.copy()
         report["warnings"] = [without_paths(warning, self.study.folders) for warning in report["warnings"]]
         return replace(result, report=report)
+
+    def _skills_stamp(self) -> list[int]:
+        """A kept session must not outlive the skill that it was resolved by."""
+        return [path.stat().st_mtime_ns for path in self.study.skills if path.exists()]
 
     def _expire(self) -> None:
         self._sessions.expire()

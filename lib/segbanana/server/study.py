@@ -13,8 +13,10 @@ from segbanana.imaging.io import read_segmentation, read_volume
 from segbanana.imaging.labels import Label
 from segbanana.imaging.segmentation import Segmentation
 from segbanana.imaging.volume import Volume
+from segbanana.language.skills import FILE_NAME
 from segbanana.server.datastore import OWN_FOLDER, StudyDatastore, no_such_case
 from segbanana.server.history import Version
+from segbanana.server.lessons import Lessons
 from segbanana.server.naming import conformed
 from segbanana.server.replies import Refusal, without_paths
 from segbanana.server.sources import self_contained
@@ -36,6 +38,8 @@ class Study:
         """`extra` is a folder of further supports."""
         self.datastore, self._extra = datastore, extra
         self.uploads = datastore.folder / OWN_FOLDER / "uploads"
+        self.lessons = Lessons(datastore.folder / OWN_FOLDER / FILE_NAME, _ORDERS)
+        self.skills = [self.lessons.path, *([extra / FILE_NAME] if extra else [])]
         self.folders = [datastore.folder, self.uploads, *([extra] if extra else [])]
         self.labels: tuple[Label, ...] = self.fixed_labels()
         """As of the last reading of the supports, for replies that must not wait for one."""

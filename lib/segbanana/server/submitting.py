@@ -62,6 +62,7 @@ def submit(
         series, lost = study.datastore.export(case, stored)
         version = study.datastore.submit(case, stored, covered, author, series)
         study.labels += tuple(x for x in stored.labels if x.name not in {known.name for known in study.labels})
+    warnings += study.lessons.submitted(author, case, volume, stored, covered)
     notes = [without_paths(warning, study.folders) for warning in (*warnings, *lost)]
     return {"case": case, "version": version.number, "warnings": notes}
 

@@ -10,7 +10,7 @@ from typing import Any
 import slicer
 
 from . import Locks, SegmentEditor
-from .Diagnosis import UNKNOWN, Diagnosis, entries, rowOf
+from .Diagnosis import UNKNOWN, Diagnosis, entries, reading, rowOf
 from .Errors import SegBananaError
 from .Grid import Box, Grid
 from .Labels import Label, nameKey
@@ -83,7 +83,8 @@ class Case:
             rowOf(n, entry, self.names, locks, revision["doubtBelow"]) for n, entry in enumerate(revision["slices"])
         ]
         plane, warnings = self.record.grid.plane(axis), tuple(revision["warnings"])
-        return Diagnosis(revision["summary"], warnings, revision["calibrated"], axis, plane, tuple(rows), volumes)
+        read = revision.get("reading", "")  # older scenes have none
+        return Diagnosis(revision["summary"], warnings, revision["calibrated"], axis, plane, tuple(rows), volumes, read)
 
     def labels(self, segmentIds: Iterable[str], studyValues: Mapping[str, int]) -> dict[str, Label]:
         """By segment id, each with the study's value for its name, else its own where that is free."""
@@ -126,7 +127,7 @@ class Case:
         merged = [self._merged(found[label.name], label, report, sent, region) for label in labels]
         earlier = self.revision["slices"] if self.revision and self.revision["axis"] == axis else []
         revision = {key: report[key] for key in ("summary", "warnings", "calibrated")}
-        revision.update(notes, axis=axis, segments={})
+        revision.update(notes, axis=axis, segments={}, reading=reading(report))
         SegmentEditor.saveStateForUndo(self.volume, self.segmentation)
         segmentIds = {}
         with slicer.util.NodeModify(self.segmentation):

@@ -36,6 +36,8 @@ class Diagnosis:
     slices: tuple[Row, ...]
     """One for every slice, by index."""
     volumesMl: Mapping[str, float]
+    reading: str = ""
+    """How the server read a free-text target: its evidence, its rationale and the task."""
 
     @property
     def rows(self) -> list[Row]:
@@ -47,6 +49,19 @@ class Diagnosis:
     @property
     def doubts(self) -> list[Row]:
         return [row for row in self.rows if row.grade == "doubtful"]
+
+
+def reading(report: Mapping[str, Any]) -> str:
+    """Empty for exact names, and from a server that reads no free text."""
+    if not (target := report.get("target")) or target["resolved_by"] == ["names"]:
+        return ""
+    task = target["task"]
+    parts = [", ".join(name + f" (the patient's {side})" * bool(side) for name, side in task["side"].items())]
+    parts += ["not " + ", ".join(task["excluded"])] if task["excluded"] else []
+    parts += [task["modality"]] if task["modality"] else []
+    parts += ["{:g} to {:g} HU".format(*task["window"])] if task["window"] else []
+    evidence, rationale = (" ".join(target[key]) for key in ("evidence", "rationale"))
+    return f"Task: {'; '.join(parts)}\nRationale: {rationale}\nEvidence: {evidence}"
 
 
 def entries(report: Mapping[str, Any], segmentIds: Mapping[str, str], earlier: Sequence[Entry]) -> list[Entry]:

@@ -28,7 +28,7 @@ class ReviewPanel:
         self._lastDoubt = -1
         """The slice that the shortcut last went to."""
         self._doubtsAhead: list[int] = []
-        self.summary, self.warnings = plainLabel(), plainLabel()
+        self.reading, self.summary, self.warnings = plainLabel(), plainLabel(), plainLabel()
         self.warnings.setStyleSheet(noteStyle("#d9a400"))
         self.sliceTitle, self.sliceText = plainLabel(), plainLabel()
         self.sliceText.setAlignment(qt.Qt.AlignTop)
@@ -53,7 +53,7 @@ class ReviewPanel:
             "Lock slice", "A locked slice stays as it is, and guides its neighbours.", self._toggleLock
         )
         buttons = row(self.nextButton, self.lockButton, stretch=None)
-        self.section = Section("Review", column(self.summary, self.warnings, card, self.table, buttons))
+        self.section = Section("Review", column(self.reading, self.summary, self.warnings, card, self.table, buttons))
 
     def show(self, diagnosis: Diagnosis | None) -> None:
         self.section.widget.setVisible(diagnosis is not None)
@@ -83,6 +83,7 @@ class ReviewPanel:
         volumes = ", ".join(f"{name} {ml:,.{0 if ml >= 100 else 1}f} ml" for name, ml in diagnosis.volumesMl.items())
         meaning = "Quality is the estimated Dice." if diagnosis.calibrated else "Quality only ranks the slices."
         self.summary.setText(f"{diagnosis.summary} {meaning}" + f"\nAs segmented: {volumes}" * bool(volumes))
+        showText(self.reading, diagnosis.reading)
         showText(self.warnings, "\n".join(diagnosis.warnings))
         self.nextButton.setEnabled(bool(doubts))
 

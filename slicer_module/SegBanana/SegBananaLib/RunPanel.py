@@ -50,7 +50,7 @@ class RunPanel:
         self.labels.setToolTip("The study's labels and your segments. A run changes no segment but those asked for.")
         self.labels.setSelectionMode(qt.QAbstractItemView.NoSelection)
         self.labels.itemChanged.connect(lambda item: self._onTicked(item))
-        self.target = lineEdit("Or in words: liver and spleen")
+        self.target = lineEdit("Or in words: both kidneys, not the liver")
         self.target.textChanged.connect(lambda *_: onChange())
         self.regionButton = button("Draw", "Drag a box in a slice view.", self._drawRegion)
         self.plane, self.engine = comboBox(), comboBox()

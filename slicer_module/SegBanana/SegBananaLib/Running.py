@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from dataclasses import dataclass
 from typing import Any
 
@@ -105,8 +106,15 @@ def _namesInvolved(connection: Connection, case: Case, options: Options) -> list
             if case.written(segmentId)
             or nameKey(name) in connection.studyValues
             or (nameKey(name) and nameKey(name) in nameKey(options.target))
+            or _stems(name) & _stems(options.target)
         ]
     return list({nameKey(name): name for name in names}.values())
+
+
+def _stems(text: str) -> set[str]:
+    """The first letters of words, which a plural, a slip or a clipped word mostly keeps: "kid" of "rt kidny"."""
+    words = set(re.findall(r"[^\W\d_]{3,}", text.casefold())) - {"left", "right", "and", "the", "segment"}
+    return {word[:3] for word in words}
 
 
 def _request(

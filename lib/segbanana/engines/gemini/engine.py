@@ -33,10 +33,22 @@ def describe(slicing: Slicing) -> str:
     return f"The slices are {slicing.plane}. The top of each picture is {top}, and its left is {left}."
 
 
+class ContinuingService(Service):
+    """A run's cap and bill may start before its segmentation does, with the reading of its request."""
+
+    earlier: Service | None = None
+
+    def start_run(self) -> None:
+        super().start_run()
+        if self.earlier:
+            self.ledger, self.versions = self.earlier.ledger, self.versions | self.earlier.versions
+            self.earlier = None
+
+
 class GeminiEngine:
     def __init__(self, settings: Settings, scene: str = "") -> None:
         self.settings, self.scene = settings, scene
-        self.service, self.tally = Service(settings), Tally()
+        self.service, self.tally = ContinuingService(settings), Tally()
 
     def tools(self, layered: Collection[str], context: RunContext, retriever: Retriever | None = None) -> Tools:
         """`retriever` finds slices of labelled cases, where there are any."""

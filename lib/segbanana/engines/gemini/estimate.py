@@ -1,10 +1,11 @@
 """Calls and cost before a run, from the paper's averages. The cap, not this, is the limit."""
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from segbanana.engines.gemini.ledger import TOKENS_A_PICTURE, cost
 from segbanana.engines.gemini.pictures import PALETTE
+from segbanana.engines.gemini.reading import SAMPLES
 from segbanana.engines.gemini.service import price_of
 from segbanana.engines.gemini.survey import SLICES_A_CALL, SLICES_SEEN
 from segbanana.settings import Settings
@@ -46,3 +47,9 @@ def estimate(settings: Settings, slices: int, labels: int, *, from_words: bool, 
         + surveyed * cost(vision, TOKENS_A_PICTURE, 100)
     )
     return Estimate(math.ceil(images), math.ceil(visions + surveyed / SLICES_A_CALL), round(usd, 2), settings.max_cost)
+
+
+def with_reading(expected: Estimate, settings: Settings, slices: int) -> Estimate:
+    """With the call that reads a free-text request beside sample slices."""
+    usd = cost(price_of(settings.gemini.vision, settings), min(slices, SAMPLES) * TOKENS_A_PICTURE + 500, 600)
+    return replace(expected, vision_calls=expected.vision_calls + 1, cost_usd=round(expected.cost_usd + usd, 2))

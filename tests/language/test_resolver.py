@@ -1,0 +1,177 @@
+"""Requests that are not the benchmark's, on label sets as people name them."""
+
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from segbanana import Settings, UnclearTarget
+from segbanana.imaging.windowing import Window
+from segbanana.language.embedding import Embedding
+from segbanana.language.offer import entries_of
+from segbanana.language.resolver import Resolver
+from segbanana.language.viewing import Scan
+from segbanana.language.vocabulary import vocabulary
+
+LEFT_LOBES = "lung_upper_lobe_left lung_lower_lobe_left"
+RIGHT_LOBES = "lung_upper_lobe_right lung_middle_lobe_right lung_lower_lobe_right"
+BODY = f"""liver spleen kidney_left kidney_right kidney_cyst_left urinary_bladder gallbladder aorta {LEFT_LOBES}
+{RIGHT_LOBES} rib_left_4 rib_left_5 rib_right_4 vertebrae_L1 vertebrae_T2 iliac_artery_left iliac_vena_left
+heart_ventricle_left heart_myocardium portal_vein_and_splenic_vein""".split()
+PLAN = ["Parotid_L", "Parotid_R", "OpticNrv_L", "OpticNrv_R", "SpinalCord", "SpinalCord_PRV", "Glnd_Submand_L"]
+PLAN += ["Lungs", "PTV_7000", "PTV_5600", "Cavity_Oral"]
+CT = Scan("CT", is_hounsfield=True)
+TEXT = Embedding(Settings().models.text)
+
+
+def resolved(request, labels=BODY, scan=CT, text=None):
+    return Resolver(request, labels, scan, None, text).resolve()
+
+
+@pytest.mark.parametrize(
+    ("request_", "labels"),
+    [
+        ("rt kidny", "kidney_right"),
+        ("Lt. kidney & spleen.", "kidney_left spleen"),
+        ("kidney left and right", "kidney_left kidney_right"),
+        ("L/R kidneys", "kidney_left kidney_right"),
+        ("kidneys except the right", "kidney_left"),
+        ("DON'T do the liver, only the spleen", "spleen"),
+        ("spleen, liver not needed", "spleen"),
+        ("spleen: yes, liver: no", "spleen"),
+        ("not only the liver but also the spleen", "liver spleen"),
+        ("liver but not spleen or aorta", "liver"),
+        ("left renal cyst", "kidney_cyst_left"),
+        ("bladder", "urinary_bladder"),
+        ("gal bladder", "gallbladder"),
+        ("left lung", LEFT_LOBES),
+        ("lungs", f"{LEFT_LOBES} {RIGHT_LOBES}"),
+        ("lungs without the left upper lobe", f"lung_lower_lobe_left {RIGHT_LOBES}"),
+        ("RML", "lung_middle_lobe_right"),
+        ("upper lobes", "lung_upper_lobe_left lung_upper_lobe_right"),
+        ("upper and lower lobe of the left lung", LEFT_LOBES),
+        ("left ribs", "rib_left_4 rib_left_5"),
+        ("right 4th rib", "rib_right_4"),
+        ("L1", "vertebrae_L1"),
+        ("T2 vertebra", "vertebrae_T2"),
+        ("left iliac vein", "iliac_vena_left"),
+        ("LV", "heart_ventricle_left"),
+        ("LV myocardium", "heart_myocardium"),
+        ("splenic and portal veins", "portal_vein_and_splenic_vein"),
+        ("The spleen is not enlarged.", "spleen"),
+        ("The liver is enlarged and the spleen is small.", "liver spleen"),
+        ("s/p right nephrectomy, left kidney please", "kidney_left"),
+        ("Fatty liver, 18.5 cm, without a mass", "liver"),
+    ],
+)
+def test_the_vocabulary_reads(request_, labels):
+    assert set(resolved(request_).task.labels) == set(labels.split())
+
+
+@pytest.mark.parametrize(
+    ("request_", "labels"),
+    [
+        ("optic nerves", {"OpticNrv_L", "OpticNrv_R"}),
+        ("the cord", {"SpinalCord"}),
+        ("left submandibular gland", {"Glnd_Submand_L"}),
+        ("mouth", {"Cavity_Oral"}),
+        ("all PTVs", {"PTV_7000", "PTV_5600"}),
+        ("ptv 7000", {"PTV_7000"}),
+        ("everything but the PTVs and the lungs", set(PLAN) - {"Lungs", "PTV_7000", "PTV_5600"}),
+    ],
+)
+def test_radiotherapy_names(request_, labels):
+    assert set(resolved(request_, PLAN).task.labels) == labels
+
+
+@pytest.mark.parametrize(
+    "request_",
+    [
+        *("the organ that detoxifies", "liver is pointless, do spleen", "the kidney, right?"),
+        *("kidney", "lung", "left rib", "light kidney", "lift kidney", "left right kidney", "kidney, image left"),
+        *("right renal cyst", "renal cysts", "left liver", "right iliac vein", "both kidney and spleen"),
+        *("The kidney is displaced to the left", "The kidneys are small on the left", "right kidney, left spleen"),
+        *("left kidney, I mean right", "left kidney, no, right kidney", "no liver, spleen", "not without the liver"),
+        *("everything exept the liver", "all -liver", "everything - liver", "!liver", "liver but not", "non liver"),
+        *("kein liver", "never segment the liver", "do not bother to segment the liver", "liver is not needed"),
+        *("I don't want you to segment the liver", "no splenomegaly", "The spleen has been removed", "liver or spleen"),
+        *("liver and zorblax", "liver sarcoid", "hepatoma", "liver dome", "liver without its dome", "accessory spleen"),
+        *("liver without the tumour", "The liver shows a 3 cm mass.", "liver with the spleen", "thoracic aorta"),
+        *(
+            "aorta above the diaphragm",
+            "aorta from T2 to L1",
+            "portal vein",
+            "L2",
+            "heart",
+            "ileum",
+            "all three kidneys",
+        ),
+        *("liver on MRI", "liver, PET window", "liver, not in lung window", "liver, lung and bone windows", "", "?"),
+        *("liver segment 7", "2 cm of the aorta", "liver with a 5 mm margin", "liver + 5 mm", "liver, slices 3 to 9"),
+    ],
+)
+def test_what_could_mean_two_things_or_is_not_on_offer_gets_a_question(request_):
+    with pytest.raises(UnclearTarget) as raised:
+        print(resolved(request_, text=TEXT))
+    assert set(raised.value.candidates) <= set(BODY)
+    assert raised.value.candidates
+    assert len(str(raised.value).splitlines()) == 2
+
+
+def test_a_missing_side_offers_just_the_two():
+    with pytest.raises(UnclearTarget, match="which side") as raised:
+        resolved("the kidney")
+    assert raised.value.candidates == ("kidney_left", "kidney_right")
+
+
+@pytest.mark.parametrize("request_", ["left lung", "lungs but not the right one"])
+def test_a_side_of_a_label_that_holds_both_is_in_the_task(request_):
+    task = resolved(request_, PLAN).task
+    assert (task.labels, task.halved, task.sides) == (("Lungs",), ("Lungs",), {"Lungs": "left"})
+    assert not resolved("left and right lung", PLAN).task.halved
+
+
+def test_a_lone_label_belongs_to_the_only_organ():
+    assert resolved("hepatic mass", ["liver", "cancer"]).task.labels == ("cancer",)
+    with pytest.raises(UnclearTarget):
+        resolved("renal mass", ["liver", "cancer"])
+
+
+@pytest.mark.parametrize(
+    ("words", "window"), [("in lung window", Window(-1350, 150)), ("W300 L-50", Window(-200, 100)), ("on CT", None)]
+)
+def test_a_window_needs_hounsfield_units(words, window):
+    task = resolved(f"liver {words}").task
+    assert (task.labels, task.window, task.modality) == (("liver",), window, "CT")
+    with pytest.raises(UnclearTarget, match=r"Hounsfield|is MR"):
+        resolved(f"liver {words}", scan=Scan("MR"))
+
+
+def test_the_text_model_reads_a_description_but_picks_no_side_and_no_neighbour():
+    found = resolved("the bone that we chew with", ["Bone_Mandible", "Lips"], text=TEXT)
+    assert (found.task.labels, found.sources) == (("Bone_Mandible",), ("text model",))
+    with pytest.raises(UnclearTarget, match="which side"):
+        resolved("the organ that filters blood into urine", text=TEXT)
+    with pytest.raises(UnclearTarget):
+        resolved("the organ that stores urine", ["liver", "kidneys"], text=TEXT)
+
+
+def test_the_vocabulary_refers_only_to_its_own_terms():
+    known = vocabulary()
+    used = {*known.paired, *known.descriptions, *(term for members in known.members.values() for term in members)}
+    assert used <= known.kinds.keys()
+    assert all(entries_of(term)[0].terms == {term} for term, kind in known.kinds.items() if kind == "structure")
+
+
+WORDS = """left right kidney kidneys liver not but and or , . ( ) : all both with only is that organ 4 lobe zzz no
+renal vein"""
+
+
+@given(st.lists(st.lists(st.sampled_from(WORDS.split()), max_size=8), min_size=12, max_size=12), st.text(max_size=30))
+def test_no_text_crashes_it_or_gets_a_side_that_it_does_not_state(requests, noise):
+    for request in (noise, *map(" ".join, requests)):
+        try:
+            labels = resolved(request, ["liver", "left kidney", "right kidney"]).task.labels
+        except UnclearTarget:
+            continue
+        if ("left kidney" in labels) != ("right kidney" in labels):
+            assert "left" in request or "right" in request
