@@ -47,7 +47,7 @@ def shortened(case: SupportCase, start: float) -> SupportCase:
     first, count = int(start * old.shape[axis]), round(0.6 * old.shape[axis])
     box = tuple(slice(first, first + count) if n == axis else slice(None) for n in range(3))
     voxels = case.volume.voxels[box]
-    grid = Grid(voxels.shape, old.ijk_to_lps)
+    grid = Grid((voxels.shape[0], voxels.shape[1], voxels.shape[2]), old.ijk_to_lps)
     masks = {name: Mask.crop(mask.full()[box]) for name, mask in case.segmentation.masks.items()}
     volume, segmentation = (
         replace(case.volume, voxels=voxels, grid=grid),

@@ -53,7 +53,7 @@ def read_table(path: Path, required: Sequence[str], *, ragged: bool = False) -> 
         if start is not None:
             break
     else:
-        raise InputError(f"{path}: its first line must name the columns. Start it with {','.join(required)}")
+        raise InputError(f"{path}: its first line must name the columns, among them {' and '.join(required)}.")
     header, *body, last = records[start:] if start < len(records) - 1 else [records[start]] * 2
     if last.cells != (_END,):
         raise InputError(f"{path}: the quotation mark on line {last.line} is never closed. Close or remove it.")

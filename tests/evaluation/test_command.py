@@ -187,6 +187,7 @@ def test_groups_are_compared_alike_in_every_output(stand_in):
     assert (rows()[0]["by site"], rows()[-1]["success"]) == (f"'{site}", "False")
     for text in (done.stdout, page):
         assert "Dice: Kruskal–Wallis H = 1.0, df = 1, p = 0.317." in text
+    assert done.stderr.index("Cases by age: under 50 2, (missing) 1") < done.stderr.index("Case 1 of 3")
     assert "fewer than 20 patients" in done.stderr
     assert (site in page, "=&lt;img src=x&gt;" in page) == (False, True)
 

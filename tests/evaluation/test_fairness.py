@@ -16,7 +16,7 @@ from segbanana.imaging.grid import Grid
 from segbanana.imaging.volume import Volume
 from segbanana.tables import read_table
 
-# The ColorChecker's two skin patches, whose L* and b* under D65 are 66.0 and 17.3, and 38.0 and 13.7.
+# The ColorChecker's two skin patches, whose L* and b* under D65 are 65.7 and 16.9, and 38.0 and 13.7.
 LIGHT, DARK = (194, 150, 130), (115, 82, 68)
 
 

@@ -153,6 +153,14 @@ def test_real_supports(data, task):
         assert warning.startswith(f"Support {suspect.id} ")
 
 
+def test_hearts_may_lie_turned_but_not_run_from_apex_to_base(data):
+    *hearts, query = read_supports(data / "acdc/supports").cases
+    assert check(hearts, query) == []
+    for n, heart in enumerate(hearts):
+        (warning,) = check([misstated(heart, np.diag([1, 1, -1])), *hearts[:n], *hearts[n + 1 :]], query)
+        assert warning.startswith(f"Support {heart.id} ")
+
+
 @pytest.fixture
 def folder(tmp_path):
     return write_chest(tmp_path)

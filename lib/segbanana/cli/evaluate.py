@@ -1,6 +1,7 @@
 """`segbanana evaluate`."""
 
 import math
+from collections import Counter
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -93,6 +94,9 @@ def evaluate(
     prepare_folder(output, overwrite, folders, [path for path in (patients, cases, config) if path])
     for warning in plan.warnings:
         say(f"Warning: {warning}", "yellow", stderr=True)
+    for split in splits:  # groups too small to compare should show before the long run, not after it
+        sizes = Counter(split.groups.values()).most_common()
+        say(f"Cases by {split.name}: {', '.join(f'{group} {size}' for group, size in sizes)}", stderr=True)
     if settings.engine != "local":
         most = len(plan.folds) * settings.max_cost
         say(

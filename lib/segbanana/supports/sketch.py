@@ -64,7 +64,7 @@ class Comparable:
 
     @cached_property
     def _shifted(self) -> NDArray:
-        windows = sliding_window_view(self.sketch.thumbnails, (THUMBNAIL - 2,) * 3, axis=(1, 2, 3))
+        windows = sliding_window_view(self.sketch.thumbnails, (1, *[THUMBNAIL - 2] * 3))
         return _unit(windows.reshape(2, 27, -1)).swapaxes(1, 2)
 
     def image_likeness(self, others: "list[Comparable]") -> NDArray:
