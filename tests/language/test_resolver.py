@@ -51,6 +51,7 @@ def resolved(request, labels=BODY, scan=CT, text=None):
         ("upper and lower lobe of the left lung", LEFT_LOBES),
         ("left ribs", "rib_left_4 rib_left_5"),
         ("right 4th rib", "rib_right_4"),
+        ("The aorta is normal, with no wall thickening or plaque.", "aorta"),
         ("L1", "vertebrae_L1"),
         ("T2 vertebra", "vertebrae_T2"),
         ("left iliac vein", "iliac_vena_left"),
@@ -130,6 +131,19 @@ def test_a_side_of_a_label_that_holds_both_is_in_the_task(request_):
     assert not resolved("left and right lung", PLAN).task.halved
 
 
+def test_what_is_ruled_out_need_not_be_on_offer_unless_it_lies_inside():
+    assert resolved("heart but not the liver", ["heart"]).task.labels == ("heart",)
+    with pytest.raises(UnclearTarget, match="cannot be taken out of heart"):
+        resolved("heart without the left atrium", ["heart"])
+
+
+def test_negation_holds_for_the_new_names_of_a_hosted_engine():
+    task = Resolver("both kidneys but not the left, nor the liver", [], CT).resolve(hosted=True).task
+    assert (task.labels, task.excluded) == (("right kidneys",), ("left kidneys",))
+    with pytest.raises(UnclearTarget):
+        Resolver("the lungs without the left upper lobe", [], CT).resolve(hosted=True)
+
+
 def test_a_lone_label_belongs_to_the_only_organ():
     assert resolved("hepatic mass", ["liver", "cancer"]).task.labels == ("cancer",)
     with pytest.raises(UnclearTarget):
@@ -157,7 +171,8 @@ def test_the_text_model_reads_a_description_but_picks_no_side_and_no_neighbour()
 
 def test_the_vocabulary_refers_only_to_its_own_terms():
     known = vocabulary()
-    used = {*known.paired, *known.descriptions, *(term for members in known.members.values() for term in members)}
+    used = {*known.paired, *known.descriptions, *known.contains}
+    used |= {term for terms in (*known.members.values(), *known.contains.values()) for term in terms}
     assert used <= known.kinds.keys()
     assert all(entries_of(term)[0].terms == {term} for term, kind in known.kinds.items() if kind == "structure")
 

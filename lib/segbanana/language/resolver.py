@@ -5,13 +5,14 @@ from dataclasses import dataclass, replace
 
 from segbanana.language.embedding import Embedding
 from segbanana.language.naming import Namer, Naming, alias_of, stated_side
-from segbanana.language.offer import Entry, Offer
+from segbanana.language.offer import Entry, Offer, terms_of
 from segbanana.language.phrases import Phrase, phrases_of
+from segbanana.language.remarks import passed_over
 from segbanana.language.skills import Bank, read_bank
 from segbanana.language.task import Resolution, Task, UnclearTarget, quoted
 from segbanana.language.tokens import NOUNS, TERMS
 from segbanana.language.viewing import Scan, take_window
-from segbanana.language.vocabulary import SIDES
+from segbanana.language.vocabulary import SIDES, vocabulary
 
 LONGEST_REQUEST = 2000
 _Piece = tuple[Entry, str | None]
@@ -67,12 +68,16 @@ class Resolver:
                     raise self._question(f"{self._said(phrase)} may be wanted or ruled out. Put what you want first.")
                 wanted = {piece: None for piece in wanted if piece not in _pieces(naming)}
                 excluded += [entry.label for entry in naming.entries]
+        for phrase in self._unnamed(named):
+            gone = self._among(phrase, [entry for entry, _ in wanted])
+            wanted = {piece: None for piece in wanted if piece[0] not in gone}
+            excluded += [entry.label for entry in gone]
         if not wanted:
             raise self._question("it names nothing to segment. Name what you want.")
         task = self._task(list(wanted), excluded)
         rationale = [self._explained(phrase, naming) for phrase, naming in named]
-        rationale += [f"{self._said(each)} is ruled out, and is no label." for each in self._unnamed(named)]
-        rationale += self._asides(task)
+        rationale += [f"{self._said(each)} is left out." for each in self._unnamed(named)]
+        rationale += passed_over(self._all, self.phrases, task, self.namer)
         rationale += [f"{k} holds both sides, so its {task.sides[k]} one is kept by position." for k in task.halved]
         if self._window:
             rationale.append(f"The window is {self._window.low:g} to {self._window.high:g} HU, as asked.")
@@ -108,8 +113,6 @@ class Resolver:
                 names = opinion.names if opinion else [alias_of(phrase, self.request)]
                 if found := self.namer.as_labels(phrase, names, new=True):
                     return replace(found, source="gemini", how="as Gemini read it")
-            elif opinion and question.reason == "unknown" and (found := self.namer.as_labels(phrase, opinion.names)):
-                return replace(found, source="gemini", how="as Gemini read it")
             if phrase.negated and self._is_nothing_to_remove(phrase, question):
                 return None
             raise
@@ -123,10 +126,19 @@ class Resolver:
         """ "liver without its tumour" cannot be done. "Fatty liver without tumour" only says that there is none."""
         if phrase.inherits and not phrase.remark:
             return False
-        if phrase.of("finding") or "lesion" in (token.value for token in phrase.tokens):
+        if _is_finding(phrase):
             reports = any(each.remark or each.of("describes") for each in self._all)
             return reports or any(token.value == "no" for token in phrase.after)
         return question.reason == "absent"
+
+    def _among(self, phrase: Phrase, wanted: Sequence[Entry]) -> list[Entry]:
+        """Those of a hosted engine's new names that a phrase rules out. A mask cannot lose a mere piece."""
+        terms, side = terms_of(phrase.tokens) - set(SIDES), stated_side(phrase, self.request)
+        for entry in () if _is_finding(phrase) else wanted:
+            inside = {*entry.terms, *(piece for term in entry.terms for piece in vocabulary().contains.get(term, ()))}
+            if terms & inside and (terms != entry.terms or bool(side) != bool(entry.side)):
+                raise self._question(f"{self._said(phrase)} cannot be taken out of {entry.label}. Name what you want.")
+        return [entry for entry in wanted if (entry.terms, entry.side) == (terms, side)]
 
     def _unnamed(self, named: Sequence[tuple[Phrase, Naming]]) -> list[Phrase]:
         return [each for each in self.phrases if not any(each is phrase for phrase, _ in named)]
@@ -148,29 +160,6 @@ class Resolver:
         left_out = tuple(label for label in dict.fromkeys(excluded) if label not in labels)
         return Task(tuple(labels), left_out, sides, tuple(halved), self._modality, self._window)
 
-    def _asides(self, task: Task) -> list[str]:
-        """Remarks are passed over only if they cannot be asking for something more, or for less."""
-        asides = [each for each in self._all if not any(each is phrase for phrase in self.phrases)]
-        for phrase in asides:
-            if {token.value for token in phrase.of("side")} - set(task.sides.values()) or (
-                phrase.of("side") and len(set(task.sides.values())) > 1
-            ):
-                raise self._question(f"the side in {self._said(phrase)} may or may not limit it. Put it first.")
-            if phrase.of(*NOUNS):
-                try:
-                    more = {entry.label for entry in self.namer.by_vocabulary(phrase).entries} - set(task.labels)
-                except UnclearTarget as question:
-                    more = {""} if phrase.remark != "purpose" or question.reason == "side" else set()
-                if more:
-                    raise self._question(f"{self._said(phrase)} may or may not be wanted. Name only what is.")
-            if phrase.remark == "remark" and phrase.of("unknown") and sum(not x.negated for x in self.phrases) > 1:
-                raise self._question(f"{self._said(phrase)} may rule something out. Name only what you want.")
-            for word in phrase.of("unknown") if (text := self.namer.embedding) else ():
-                if text and text.may_matter(word.value, as_structure=not phrase.remark):
-                    raise self._question(f"{self._said(phrase)} is not understood. Leave it out, or name a label.")
-        passed = [self._said(each) for each in asides if each.of(*TERMS, "unknown")]
-        return [f"Taken as remarks: {', '.join(passed)}."] if passed else []
-
     def _explained(self, phrase: Phrase, naming: Naming) -> str:
         labels = ", ".join(dict.fromkeys(entry.label for entry in naming.entries))
         verb = "rules out" if phrase.negated else "means"
@@ -181,6 +170,12 @@ class Resolver:
 
     def _question(self, problem: str) -> UnclearTarget:
         return UnclearTarget(problem, self.offer.nearest_first(self.request))
+
+
+def _is_finding(phrase: Phrase) -> bool:
+    """Also the "wall thickening" of a remark, which names a part only to describe it."""
+    lesion = any(token.value == "lesion" for token in phrase.tokens)
+    return bool(lesion or phrase.of("finding") or (phrase.remark and phrase.of("describes")))
 
 
 def _pieces(naming: Naming) -> list[_Piece]:

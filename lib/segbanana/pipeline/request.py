@@ -13,7 +13,16 @@ from segbanana.imaging.segmentation import Segmentation
 from segbanana.imaging.slicing import Slicing
 from segbanana.imaging.volume import Volume
 from segbanana.language.names import exact_label, labels_in
-from segbanana.pipeline.guidance import Box, Click, Guidance, marks_by_slice, stack_voxel, with_absent, with_drawn
+from segbanana.pipeline.guidance import (
+    Box,
+    Click,
+    Guidance,
+    marks_by_slice,
+    stack_index,
+    stack_voxel,
+    with_absent,
+    with_drawn,
+)
 
 LONGEST_NAME = 200
 
@@ -116,6 +125,15 @@ def read_drawn(source: LabelSource, volume: Volume, offered: Sequence[Label], as
         return drawn
     (only,) = drawn.labels
     return replace(drawn, labels=(Label(asked[0], only.value),), masks={asked[0]: drawn.masks[only.name]})
+
+
+def wanted_slices(slices: tuple[int, int] | None, slicing: Slicing) -> range:
+    if slices is None:
+        return range(slicing.shape[0])
+    if len(slices) != 2 or slices[0] > slices[1]:
+        raise InputError(f"--slices: expected a first and a last slice, in that order, got {slices}.")
+    first, last = sorted(stack_index(index, slicing, "--slices") for index in slices)
+    return range(first, last + 1)
 
 
 def _table(offered: Sequence[Label], drawn: Sequence[Label], marked: Sequence[str]) -> tuple[Label, ...]:

@@ -18,8 +18,8 @@ from segbanana.imaging.segmentation import Segmentation
 from segbanana.imaging.slicing import Slicing
 from segbanana.language.names import exact_label
 from segbanana.language.task import Task, UnclearTarget
-from segbanana.pipeline.guidance import Box, Click, marked_intensities, stack_index
-from segbanana.pipeline.request import Request, named_in_words, read_drawn
+from segbanana.pipeline.guidance import Box, Click, marked_intensities
+from segbanana.pipeline.request import Request, named_in_words, read_drawn, wanted_slices
 from segbanana.pipeline.result import Result
 from segbanana.pipeline.scene import choose_plane, stacked, windowed
 from segbanana.pipeline.target import SkillFiles, Target, skill_files
@@ -72,7 +72,7 @@ class Session:
         self._target = Target(text, self.volume, cases.cases, self._settings, banks) if text else None
         drawing = None if drawn is None else read_drawn(drawn, self.volume, cases.labels, self._labels)
         slicing = Slicing.of(self.volume.grid, choose_plane(plane, self.volume, drawing, cases.cases))
-        self._wanted = _wanted(slices, slicing)
+        self._wanted = wanted_slices(slices, slicing)
         self._supports = [stacked(case, slicing) for case in cases.cases]
         self._warnings = [*self.volume.warnings, *cases.warnings]
         self._warnings += [
@@ -247,12 +247,3 @@ def paths_of(*sources: object) -> tuple[Path, ...]:
 def label_paths(drawn: LabelSource | None) -> tuple[Path, ...]:
     """With each file of a folder of masks."""
     return tuple(file for path in paths_of(drawn) for file in (path, *path.glob("*")))
-
-
-def _wanted(slices: tuple[int, int] | None, slicing: Slicing) -> range:
-    if slices is None:
-        return range(slicing.shape[0])
-    if len(slices) != 2 or slices[0] > slices[1]:
-        raise InputError(f"--slices: expected a first and a last slice, in that order, got {slices}.")
-    first, last = sorted(stack_index(index, slicing, "--slices") for index in slices)
-    return range(first, last + 1)
