@@ -48,8 +48,10 @@ def score_requests(wordings: Sequence[Wording], name: str, method: Method, *, sh
         print(f"  {each.task}, {each.kind}: {each.request!r} gave {', '.join(task.labels) if task else 'a question'}")
 
 
-def score_masks(name: str, wordings: Sequence[Wording], methods: dict[str, Method], queries: int) -> None:
-    folds = folds_of(name)[:queries]
+def score_masks(
+    name: str, wordings: Sequence[Wording], methods: dict[str, Method], options: argparse.Namespace
+) -> None:
+    folds = folds_of(name)[: options.queries]
 
     @cache
     def dice_of(labels: frozenset[str]) -> dict[str, float]:
@@ -64,7 +66,8 @@ def score_masks(name: str, wordings: Sequence[Wording], methods: dict[str, Metho
     def score(wording: Wording, task: Task | None) -> float:
         """A label that is missing, or was not asked for, scores 0."""
         given = frozenset(task.labels if task else ())
-        return fmean(dice_of(given)[k] if k in given & wording.answer else 0 for k in given | wording.answer)
+        run = frozenset(folds[0].labels) if options.one_run else given
+        return fmean(dice_of(run)[k] if k in given & wording.answer else 0 for k in given | wording.answer)
 
     answerable = [each for each in wordings if each.task == name and each.answer]
     for title, method in {**methods, "the right labels": lambda each: Task(tuple(each.answer))}.items():
@@ -81,6 +84,9 @@ def main() -> None:
     parser.add_argument("tasks", nargs="*", help="tasks to segment; with none, requests are only resolved")
     parser.add_argument("--half", choices=["held_out", "tuning"], default="held_out")
     parser.add_argument("--queries", type=int, default=2, metavar="N", help="only the first N queries")
+    parser.add_argument(
+        "--one-run", action="store_true", help="quicker: take each task's masks from a run of all labels"
+    )
     options = parser.parse_args()
     wordings, banks = read_half(options.half), learned_banks()
     methods: dict[str, Method] = {
@@ -91,7 +97,7 @@ def main() -> None:
     for name, method in methods.items():
         score_requests(wordings, name, method, show=method is not by_names)
     for task in options.tasks:
-        score_masks(task, wordings, methods, options.queries)
+        score_masks(task, wordings, methods, options)
 
 
 if __name__ == "__main__":
