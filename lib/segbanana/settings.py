@@ -33,10 +33,14 @@ class AgentSettings(_Section):
     supports_each: int = Field(ge=1, le=8)
     relevance: float = Field(ge=0, le=1)
     accept_above: float = Field(ge=0, le=1)
+    click_turns: int = Field(ge=1, le=20)
     retrieval: bool
     critic: bool
     state: bool
     editing: bool
+    clicking: bool
+    verification: bool
+    refining: bool
     consistency: bool
     memory: bool
 

@@ -9,7 +9,8 @@ from segbanana.agent.task import Correction, Decision, Failure
 
 
 def run(script, tasks=None, tools=None, context=None, **agent):
-    settings = Settings(agent=agent).agent
+    # These masks are numbers with no shape to verify: test_edits.py has real ones.
+    settings = Settings(agent={"verification": False} | agent).agent
     return run_wave(tasks or [task()], script.tools(settings, **(tools or {})), settings, context or RunContext())
 
 

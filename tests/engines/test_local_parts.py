@@ -3,7 +3,7 @@ import torch
 
 from imaging.test_frame import disc
 from scripted import task
-from segbanana.agent.task import Candidate, Correction, Example, Failure
+from segbanana.agent.task import Candidate, Correction, Example
 from segbanana.agent.tools import CritiqueRequest, EditRequest
 from segbanana.engines.local.critic import MeasuringCritic
 from segbanana.engines.local.editor import LocalEditor
@@ -83,4 +83,4 @@ def test_an_edit_stays_in_its_region_and_out_of_those_to_keep():
     mask = blob() + blob(12, 12, 6) + blob(100, 100, 6)
     removed = edit(mask, Correction("a", "remove", (0, 0, 0.2, 0.2)))
     assert np.array_equal(removed.masks["a"], blob() + blob(100, 100, 6))
-    assert isinstance(edit(RING, Correction("a", "fill_hole", keep=((0.3, 0.3, 0.7, 0.7),))), Failure)
+    assert np.array_equal(edit(RING, Correction("a", "fill_hole", keep=((0.3, 0.3, 0.7, 0.7),))).masks["a"], RING)

@@ -144,14 +144,26 @@ def outlines(call):
     return answer(items)
 
 
+def _tinted(picture, colour):
+    tint, high = np.array(picture.resize((192, 192), Image.Resampling.NEAREST), dtype=int), np.array(colour) > 0
+    return tint[..., high].min(axis=2) - tint[..., ~high].max(axis=2) > 15
+
+
+def next_click(call):
+    label = json.loads(re.search(r'mask of (".*") on it', call.text)[1])
+    depth = ndimage.distance_transform_edt(call.truth(label) & ~_tinted(call.pictures[1], (0, 255, 0)))
+    if depth.max() < 6:
+        return answer({"reason": "The mask fits.", "action": "stop"})
+    point = [1000 * (n + 0.5) / len(depth) for n in np.unravel_index(depth.argmax(), depth.shape)]
+    return answer({"reason": "A part is missed.", "action": "positive", "point": point})
+
+
 def comparison(call):
     labels = []
     for number, (label, colour) in enumerate(call.colours.items(), start=1):
         truth, opinions = call.truth(label), []
         for picture in call.pictures[1:]:
-            tint = np.array(picture.resize((192, 192), Image.Resampling.NEAREST), dtype=int)
-            high = np.array(colour) > 0
-            mask = tint[..., high].min(axis=2) - tint[..., ~high].max(axis=2) > 15
+            mask = _tinted(picture, colour)
             score = (2 * (mask & truth).sum() + 1) / (mask.sum() + truth.sum() + 1)
             fault = {"code": "missing_region", "words": "a part is missing"}
             opinions.append({"quality": round(0.95 * score, 3), "faults": [fault] * int(score < 0.8)})
@@ -174,6 +186,9 @@ USUAL = {
     "comparison": comparison,
     "choice": choice,
     "instruction": lambda call: answer({"instruction": "Follow the edge."}),
+    "nextclick": next_click,
+    "verification": lambda call: answer({k: {"reason": "As asked.", "passed": True} for k in ("changed", "plausible")}),
+    "rewrite": lambda call: answer({"instruction": "Follow the edge more closely."}),
 }
 
 

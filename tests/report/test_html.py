@@ -1,12 +1,19 @@
+import base64
 import dataclasses
+import io
 from html.parser import HTMLParser
 
 import numpy as np
+from PIL import Image
 
 from fixed_results import fixed_result
 from segbanana.imaging.grid import Grid
 from segbanana.imaging.labels import Label
+from segbanana.imaging.segmentation import Mask, Segmentation
+from segbanana.imaging.slicing import PLANES
+from segbanana.imaging.windowing import Window
 from segbanana.report.html import MAX_CARDS, MAX_THUMBNAILS, render_html
+from segbanana.report.pictures import Painter
 
 
 class Page(HTMLParser):
@@ -114,3 +121,35 @@ def test_a_picture_without_geometry_claims_no_millimetres_and_no_sides():
     assert " mm" not in page.text
     assert "Volume" not in page.text
     assert not page.values("class", "b")
+
+
+def test_the_agents_clicks_are_shown_and_their_reasons_stay_text():
+    result = fixed_result()
+    label, axis = result.segmentation.labels[0].name, result.report["slice_axis"]
+    ijk = np.argwhere(result.segmentation.masks[label].full()).mean(axis=0).round().astype(int).tolist()
+    click = {"step": "CLICK", "slice": ijk[axis], "round": 2, "label": label, "ijk": ijk, "positive": True}
+    result.report["trace"] = [
+        {**click, "reason": "Outdated.", "kept": True},
+        {"step": "GENERATE", "slice": ijk[axis], "round": 1, "labels": [label]},
+        {**click, "reason": "<b>A lobe</b> is missed.", "kept": True},
+    ]
+    page = Page(result)
+    assert f"{label}, inside, at {','.join(map(str, ijk))}: <b>A lobe</b> is missed." in page.text
+    assert "Outdated." not in page.text
+
+    assert page.values("class").count("click outlines") == 1
+
+
+def test_a_mark_lies_on_its_voxel_in_every_plane():
+    result = fixed_result()
+    grid, ijk = result.volume.grid, (7, 12, 3)
+    voxel = np.zeros(grid.shape, dtype=bool)
+    voxel[ijk] = True
+    alone = Segmentation(grid, (Label("a", 1),), {"a": Mask.crop(voxel)})
+    for plane in PLANES:
+        painter = Painter(result.volume, alone, plane, Window(0, 1))
+        picture = painter.paint(ijk[painter.slicing.axis], 560, zoom=True, voxels=[ijk])
+        drawn = np.array(Image.open(io.BytesIO(base64.b64decode(picture.outlines.split(",")[1]))))[..., 3] > 0
+        ends = np.argwhere(drawn).min(axis=0) + np.argwhere(drawn).max(axis=0) + 1
+        middle = 0.5 + (ends - drawn.shape) / 2 / 560
+        assert np.allclose(picture.marks, [middle], atol=0.005)

@@ -4,6 +4,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any
 
+from segbanana.agent.edits import Edit
 from segbanana.agent.task import Assessment, Candidate, Decision, Example, Failure, Masks, Task
 
 Critique = Mapping[str, Sequence[Assessment | None]]
@@ -24,6 +25,16 @@ class Attempt:
     improved: tuple[str, ...] = ()
     """The labels whose best mask it replaced."""
     failure: str | None = None
+    edit: Edit | None = None
+    challengers: range = range(0)
+    """The candidates that it added to the pool."""
+    critique: Critique = field(default_factory=dict)
+    best: Mapping[str, Kept] = field(default_factory=dict)
+    """As it stood afterwards."""
+
+    def quality(self, label: str, candidate: int) -> float | None:
+        assessment = self.critique[label][candidate] if label in self.critique else None
+        return assessment.quality if assessment else None
 
 
 @dataclass(frozen=True, eq=False)
@@ -44,6 +55,10 @@ class State:
     def supports_used(self) -> tuple[Example, ...]:
         return tuple(dict.fromkeys(example for candidate in self.pool for example in candidate.supports))
 
+    def failed_edits(self, label: str) -> tuple[Edit, ...]:
+        edits = (attempt.edit for attempt in self.history if attempt.edit)
+        return tuple(edit for edit in edits if edit.correction.label == label and edit.kept is None)
+
     def noted(self, step: str, **details: Any) -> "State":
         return replace(self, trace=(*self.trace, {"round": len(self.history) + 1, "step": step, **details}))
 
@@ -52,17 +67,25 @@ class State:
             self, trace=(*self.trace, {"round": len(self.history), "step": "ACCEPT", "reason": reason}), done=True
         )
 
-    def failed(self, decision: Decision, step: str, failure: Failure) -> "State":
+    def failed(self, decision: Decision, step: str, failure: Failure, edit: Edit | None = None) -> "State":
         """The round is spent, and the best so far stays."""
-        state = self.noted(step, failure=failure.reason)
-        return replace(state, history=(*self.history, Attempt(decision, failure=failure.reason)), done=failure.final)
+        edit = edit and replace(edit, ended=failure.reason)
+        attempt = Attempt(decision, failure=failure.reason, edit=edit, best=self.best)
+        return replace(self.noted(step, failure=failure.reason), history=(*self.history, attempt), done=failure.final)
 
-    def judged(self, decision: Decision, pool: tuple[Candidate, ...], critique: Critique) -> "State":
+    def rejected(self, decision: Decision, edit: Edit) -> "State":
+        """The edit left nothing for the critic to see."""
+        return replace(self, history=(*self.history, Attempt(decision, edit=edit, best=self.best)))
+
+    def judged(
+        self, decision: Decision, pool: tuple[Candidate, ...], critique: Critique, edit: Edit | None = None
+    ) -> "State":
         """Keep, label by label, whichever is better in this one critique: a challenger or the best so far."""
-        best = dict(self.best)
+        best, challengers = dict(self.best), range(len(self.pool), len(pool))
         for label, assessments in critique.items():
             rivals = [best[label].candidate] if label in best else []
-            rivals += range(len(self.pool), len(pool))
+            # An edit was verified for its own label, and the others' masks in it are only copies.
+            rivals += challengers if edit is None or label == edit.correction.label else ()
             scored = [Kept(index, found) for index in rivals if (found := assessments[index])]
             # An incumbent that the critic did not assess cannot be shown to be worse.
             if scored and (label not in best or scored[0].candidate == best[label].candidate):
@@ -74,4 +97,17 @@ class State:
             kept={label: kept.candidate for label, kept in best.items()},
             findings={label: [finding.code for finding in kept.assessment.findings] for label, kept in best.items()},
         )
-        return replace(state, pool=pool, best=best, history=(*self.history, Attempt(decision, improved)))
+        attempt = Attempt(decision, improved, challengers=challengers, critique=critique, best=best)
+        attempt = replace(attempt, edit=edit and _rated(edit, attempt, pool))
+        return replace(state, pool=pool, best=best, history=(*self.history, attempt))
+
+
+def _rated(edit: Edit, attempt: Attempt, pool: Sequence[Candidate]) -> Edit:
+    label = edit.correction.label
+    qualities = {pool[n]: attempt.quality(label, n) for n in attempt.challengers}
+    winner = pool[attempt.best[label].candidate]
+    return replace(
+        edit,
+        drafts=tuple(replace(draft, quality=qualities.get(draft.candidate)) for draft in edit.drafts),
+        kept=next((n for n, draft in enumerate(edit.drafts) if draft.candidate is winner), None),
+    )

@@ -1,6 +1,6 @@
 """What the agent is asked, and what its tools hand to one another."""
 
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from dataclasses import dataclass, field
 from typing import Literal
 
@@ -16,6 +16,8 @@ Share = NDArray[np.float32]
 Masks = Mapping[str, Share]
 Region = tuple[float, float, float, float]
 """Top, left, bottom and right, as fractions of the frame's side."""
+Point = tuple[float, float]
+"""Down and right, as fractions of the frame's side."""
 CorrectionKind = Literal["add", "remove", "close_ring", "fill_hole", "boundary"]
 
 
@@ -42,6 +44,8 @@ class Candidate:
     """The separate opinions behind the masks, by name. A critic can measure how far they agree."""
     signals: Mapping[str, Mapping[str, float]] = field(default_factory=dict)
     """Other measurements that its maker took, by label and name."""
+    redrawn: Share | None = None
+    """For an edit: its label as the editor drew it, before all that was to stay was put back."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -55,6 +59,8 @@ class Task:
     """Drawn or trusted slices of the same scan, nearest first. They stay frozen while the task runs."""
     earlier: Candidate | None = None
     """The slice's present result, when it is sent back. It competes with the new candidates."""
+    layered: Collection[str] = ()
+    """The labels that may overlap others."""
 
 
 @dataclass(frozen=True)
@@ -87,6 +93,24 @@ class Correction:
     region: Region | None = None
     keep: tuple[Region, ...] = ()
     words: str = ""
+    by_clicks: bool = False
+    """Whether it is made click by click, or by the engine's editor in one go."""
+
+
+@dataclass(frozen=True)
+class PlacedClick:
+    """A point that the agent gives SAM: inside the label if `positive`, else outside it."""
+
+    point: Point
+    positive: bool
+    reason: str
+
+
+@dataclass(frozen=True)
+class Stop:
+    """A click policy's answer when no click would help."""
+
+    reason: str
 
 
 @dataclass(frozen=True)

@@ -7,8 +7,9 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Protocol
 
+from segbanana.agent.edits import Check, Draft, Edit
 from segbanana.agent.state import Critique, State
-from segbanana.agent.task import Candidate, Correction, Decision, Example, Failure, Masks, Task
+from segbanana.agent.task import Candidate, Correction, Decision, Example, Failure, Masks, PlacedClick, Stop, Task
 
 SupportSets = tuple[tuple[Example, ...], ...]
 """One set of examples for each candidate."""
@@ -39,6 +40,43 @@ class EditRequest:
 
 
 @dataclass(frozen=True)
+class ClickRequest:
+    """An edit by clicks, as far as it has come."""
+
+    task: Task
+    before: Masks
+    correction: Correction
+    pool: tuple[Candidate, ...] = ()
+    """The evidence, for a policy that measures."""
+    drafts: tuple[Draft, ...] = ()
+
+    @property
+    def masks(self) -> Masks:
+        return self.drafts[-1].candidate.masks if self.drafts else self.before
+
+    @property
+    def clicks(self) -> tuple[PlacedClick, ...]:
+        return self.drafts[-1].clicks if self.drafts else ()
+
+
+@dataclass(frozen=True)
+class VerifyRequest:
+    task: Task
+    before: Masks
+    correction: Correction
+    draft: Draft
+
+
+@dataclass(frozen=True)
+class RefineRequest:
+    task: Task
+    masks: Masks
+    correction: Correction
+    failures: tuple[Edit, ...]
+    """Every earlier edit of this label on this slice that was not kept, in order."""
+
+
+@dataclass(frozen=True)
 class CritiqueRequest:
     task: Task
     pool: tuple[Candidate, ...]
@@ -60,12 +98,37 @@ class Editor(Protocol):
     def edit(self, requests: Sequence[EditRequest]) -> Sequence[Candidate | Failure]: ...
 
 
+class ClickPolicy(Protocol):
+    def click(self, requests: Sequence[ClickRequest]) -> Sequence[PlacedClick | Stop | Failure]: ...
+
+
+class Prompter(Protocol):
+    def prompt(self, requests: Sequence[tuple[ClickRequest, PlacedClick]]) -> Sequence[Candidate | Failure]:
+        """The masks after one more click."""
+
+
+class Verifier(Protocol):
+    def verify(self, requests: Sequence[VerifyRequest]) -> Sequence[tuple[Check, ...] | Failure]:
+        """Further checks of drafts that passed those in pixels."""
+
+
+class Refiner(Protocol):
+    def refine(self, requests: Sequence[RefineRequest]) -> Sequence[Correction | Failure]:
+        """Further changes to a correction that the rules have rewritten."""
+
+
 class Critic(Protocol):
     def judge(self, requests: Sequence[CritiqueRequest]) -> Sequence[Critique | Failure]: ...
 
 
 class Controller(Protocol):
     def decide(self, states: Sequence[State]) -> Sequence[Decision | Failure]: ...
+
+
+@dataclass(frozen=True)
+class Clicker:
+    policy: ClickPolicy
+    prompter: Prompter
 
 
 @dataclass(frozen=True)
@@ -77,3 +140,7 @@ class Tools:
     editor: Editor
     critic: Critic
     controller: Controller
+    clicker: Clicker | None = None
+    verifier: Verifier | None = None
+    """The loop checks every edit in pixels, with or without this."""
+    refiner: Refiner | None = None

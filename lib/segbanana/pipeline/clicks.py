@@ -7,13 +7,14 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy import ndimage
 
-from segbanana.agent.task import MASK_SIZE
-from segbanana.engines.local.prompting import Point, Prompt, prompted
+from segbanana.agent.task import MASK_SIZE, Point
+from segbanana.engines.local.prompting import Prompt, is_at_rim, prompted
 from segbanana.imaging.frame import Frame
 from segbanana.imaging.segmentation import bounding_box
 from segbanana.imaging.shapes import components, region_of
 from segbanana.models.features import Models
-from segbanana.pipeline.guidance import Marks
+from segbanana.pipeline.click_reach import change_at, denies, piece_at
+from segbanana.pipeline.guidance import Click, Marks
 from segbanana.pipeline.zoom import Zoom
 from segbanana.supports.stack import LabelledStack
 
@@ -29,10 +30,6 @@ def marked_mask(
     """The slice's mask after the marks, and its quality if SAM was asked. Parts that no mark touches stay."""
     inside, outside = ([c.ijk[1:] for c in marks.clicks if c.positive == sign] for sign in (True, False))
     mask, scores = present.copy(), list[float]()
-    for piece in components(present):
-        depth = ndimage.distance_transform_edt(piece)
-        if not any(piece[point] for point in inside) and any(depth[point] > 0.6 * depth.max() for point in outside):
-            mask &= ~piece  # a negative click in the heart of a part denies all of it
     for box in marks.boxes:
         within = np.zeros_like(mask)
         within[box.first[1] : box.last[1] + 1, box.first[2] : box.last[2] + 1] = True
@@ -43,21 +40,11 @@ def marked_mask(
             found, score = _ask(models, query, index, [centre], outside, None, within)
         score = min(score, FULL_BOX_IOU) if found[within].mean() > FULL_BOX else score
         mask, scores = (mask & ~within) | (found & within), [*scores, score]
-    for point, positive in [*((p, True) for p in inside), *((p, False) for p in outside)]:
-        if mask[point] == positive:
-            continue
-        part = _part_near(mask, point)
-        near = [p for p in inside if p == point or (part is not None and part[p])]
-        if part is not None and not near:
-            depth = ndimage.distance_transform_edt(part)
-            near = [tuple(int(n) for n in np.unravel_index(depth.argmax(), depth.shape))]
-        found, score = _ask(models, query, index, near, outside, part, None)
-        # A click moves the mask only its own way, and only where the change is joined to it.
-        change = found & ~mask if positive else mask & ~found
-        change[point] = True
-        opened = ndimage.binary_opening(change, iterations=1)
-        joined = next(each for each in components(opened if opened[point] else change) if each[point])
-        mask, scores = mask | joined if positive else mask & ~joined, [*scores, score]
+    # In the order given: each click was aimed at the mask that those before it had made.
+    for n, click in enumerate(marks.clicks, start=1):
+        if mask[click.ijk[1:]] != click.positive:
+            mask, answered = _clicked(models, query, index, marks.clicks[:n], mask)
+            scores += answered
     for point in outside:
         mask[point] = False
     for point in inside:
@@ -66,6 +53,28 @@ def marked_mask(
         return mask, None
     iou = min(max(min(scores), 0), 1)
     return mask, 2 * iou / (1 + iou)
+
+
+def _clicked(
+    models: Models, query: LabelledStack, index: int, clicks: Sequence[Click], mask: Pixels
+) -> tuple[Pixels, list[float]]:
+    """The mask after the last of the clicks, which moves it only its own way, and SAM's score if it was asked."""
+    inside, outside = ([c.ijk[1:] for c in clicks if c.positive == sign] for sign in (True, False))
+    point, positive = clicks[-1].ijk[1:], clicks[-1].positive
+    part = _part_near(mask, point)
+    if part is None:
+        found, score = _ask(models, query, index, [point], outside, None, None)
+        opened = ndimage.binary_opening(found & ~mask)
+        return mask | piece_at(opened if opened[point] else found & ~mask, point), [score]
+    near = [p for p in inside if part[p]]
+    if not positive and not near and denies(part, point):
+        return mask & ~part, []
+    if not near:
+        depth = ndimage.distance_transform_edt(part)
+        near = [tuple(int(n) for n in np.unravel_index(depth.argmax(), depth.shape))]
+    found, score = _ask(models, query, index, near + [point] * positive, outside, part, None)
+    opposite = outside if positive else inside
+    return mask ^ change_at(point, mask != positive, found == positive, opposite, query.slicing.spacing[1:]), [score]
 
 
 def _part_near(mask: Pixels, point: tuple[int, ...]) -> Pixels | None:
@@ -100,7 +109,7 @@ def _ask(
             None if box is None else region_of(frame.to_canvas(box, MASK_SIZE) > 0.25),
         )
         shown = None if start is None else frame.to_canvas(start, MASK_SIZE)
-        share, score = prompted(models, view, index, prompt, shown, fine=True)
+        share, score = prompted(models, view, index, prompt, shown, fine=prior is None)
         return frame.to_slice(share) > 0.5, score
 
     if prior is not None or box is not None:
@@ -110,6 +119,8 @@ def _ask(
     for _ in range(MOST_ZOOMS):
         closer, closer_score = ask(mask, mask if mask.any() else None)
         growth = closer.sum() / max(mask.sum(), 1)
+        if growth > 1.3 and is_at_rim(closer, inside[0]) and not is_at_rim(mask, inside[0]):
+            break  # it has spread into a neighbour
         if growth > 0.6:  # close up, SAM sometimes takes the point for a detail inside the structure
             mask, score = closer, closer_score
         if growth < 1.3:  # a mask that grew more may have been cut off by its view

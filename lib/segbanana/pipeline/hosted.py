@@ -5,6 +5,7 @@ from typing import Any
 
 from segbanana.agent.tools import Tools
 from segbanana.context import RunContext
+from segbanana.engines.gemini.editing import EditAdviser
 from segbanana.engines.gemini.engine import GeminiEngine
 from segbanana.engines.gemini.survey import Sightings, survey
 from segbanana.engines.local.engine import LocalEngine
@@ -12,7 +13,7 @@ from segbanana.imaging.annotation import Annotation
 from segbanana.imaging.segmentation import Mask
 from segbanana.pipeline.consistency import send_back
 from segbanana.pipeline.guidance import Guidance
-from segbanana.pipeline.region import Region
+from segbanana.pipeline.region import Region, in_file_order
 from segbanana.pipeline.regularise import Regularised
 from segbanana.pipeline.segmenter import Segmenter, _Zoomed
 from segbanana.pipeline.sweep import sweep_all, sweep_outward
@@ -55,7 +56,7 @@ class HostedSegmenter(Segmenter):
         ledger, slicing = self.gemini.service.ledger, self.query.slicing
         report["usage"] |= self.gemini.usage()
         report["provenance"]["models"] = report["provenance"]["models"] | self.gemini.revisions
-        report["trace"] += [{**step, "slice": slicing.renumber(step["slice"])} for step in self._other_steps()]
+        report["trace"] += [in_file_order(step, slicing) for step in self._other_steps()]
         if self._sightings:
             report["warnings"].append(
                 f"Gemini looked for {', '.join(self._sightings)} by name alone. Check that it is what you meant."
@@ -77,6 +78,11 @@ class HostedSegmenter(Segmenter):
 
     def _segment(self, labels: Sequence[str], guidance: Guidance, context: RunContext) -> Segmented:
         return super().segment(labels, guidance, context)
+
+    def _advised(self, tools: Tools, context: RunContext) -> Tools:
+        """Gemini's tools, with Gemini also to place clicks, verify edits and rewrite their instructions."""
+        adviser = EditAdviser(self.gemini.service, self.gemini.scene, context)
+        return adviser.added_to(tools, lambda: self.engine.models)
 
     def _other_steps(self) -> list[dict[str, Any]]:
         return self.gemini.tally.notes
@@ -103,7 +109,7 @@ class HostedSegmenter(Segmenter):
 
 
 class GeminiSegmenter(HostedSegmenter):
-    """Gemini does every slice. The local models load only to locate and retrieve from supports or drawn slices."""
+    """Gemini does every slice. The local models load only for supports, drawn slices and clicks."""
 
     _worded: tuple[Region, ...] = ()
 
@@ -117,7 +123,7 @@ class GeminiSegmenter(HostedSegmenter):
 
     def _tools(self, zoomed: _Zoomed, context: RunContext) -> Tools:
         local = super()._tools(zoomed, context)
-        return self.gemini.tools(self.layered, context, local.retriever)
+        return self._advised(self.gemini.tools(self.layered, context, local.retriever), context)
 
     def _follow(self, labels: Sequence[str], locked: Annotation, context: RunContext) -> None:
         changed = self._lock(labels, locked)
@@ -146,7 +152,7 @@ class GeminiSegmenter(HostedSegmenter):
 
     def _word_tools(self, region: Region, context: RunContext) -> Tools:
         region.drawn = {each.index: each for each in self.query.examples(region.view, region.labels)}
-        return self.gemini.tools(region.layered, context)
+        return self._advised(self.gemini.tools(region.layered, context), context)
 
     def _stated(self, masks: Mapping[str, Mask]) -> dict[tuple[str, int], Verdict]:
         """A sweep from drawn slices ends where calls fail, and nothing is known of the slices beyond."""

@@ -100,7 +100,7 @@ class HybridSegmenter(HostedSegmenter):
         for n, region in enumerate(regions):
             context.report(f"Segmenting key slices of {', '.join(region.labels)}", n / len(regions))
             work = {index: (region.labels, ()) for each, index in jobs if each is region}
-            _with_rounds(region, rounds).run(work, self.gemini.tools((), context), context)
+            _with_rounds(region, rounds).run(work, self._advised(self.gemini.tools((), context), context), context)
         self._keys |= {k: keys for region in regions for k in region.labels if (keys := keys_of(region, k))}
         self._sightings, self._key_regions = self._sightings | seen, [*self._key_regions, *regions]
 
@@ -135,7 +135,7 @@ class HybridSegmenter(HostedSegmenter):
                 region, before = zoomed.region, dict(zoomed.region.outcomes)
                 work = {n: (labels, _trusted(region, labels, n)) for each, n, labels in wave if each is zoomed}
                 try:
-                    hosted = self.gemini.second_opinion(local, self.layered, context)
+                    hosted = self._advised(self.gemini.second_opinion(local, self.layered, context), context)
                     _with_rounds(region, rounds).run(work, hosted, context, why={})
                 finally:
                     for place, outcome in region.outcomes.items():
@@ -157,7 +157,7 @@ class HybridSegmenter(HostedSegmenter):
 
 
 def _with_rounds(region: Region, rounds: int) -> Region:
-    """It shares the region's outcomes and trace."""
+    """It shares the region's outcomes, trace and trajectories."""
     rounds = max(min(rounds, ROUNDS, region.settings.rounds), 1)
     return replace(region, settings=region.settings.model_copy(update={"rounds": rounds}))
 

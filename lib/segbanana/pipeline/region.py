@@ -1,6 +1,7 @@
 """One zoomed region of the scan: its labels' results slice by slice, and the waves that produce them."""
 
-from collections.abc import Collection, Iterable, Mapping, Sequence
+from collections import deque
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -11,14 +12,18 @@ from segbanana.agent.loop import run_wave
 from segbanana.agent.state import State
 from segbanana.agent.task import MASK_SIZE, Assessment, Candidate, Example, Finding, Share, Task
 from segbanana.agent.tools import Tools
+from segbanana.agent.trajectory import Trajectory
 from segbanana.context import RunContext
 from segbanana.imaging.shapes import decide
+from segbanana.imaging.slicing import Slicing
 from segbanana.imaging.view import View
 from segbanana.settings import AgentSettings
 from segbanana.supports.stack import LabelledStack
 
 WAVE = 16
 """Slices that are advanced together. It bounds memory, and changes no result."""
+MOST_TRAJECTORIES = 4096
+"""Of a few kilobytes each. A session that is refined again and again forgets its oldest."""
 Work = Mapping[int, tuple[Sequence[str], Collection[int]]]
 """For each slice to run: its labels, and the slices whose present results it may take as supports."""
 
@@ -50,6 +55,8 @@ class Region:
     drawn: dict[int, Example] = field(default_factory=dict)
     outcomes: dict[tuple[str, int], Outcome] = field(default_factory=dict)
     trace: list[dict[str, Any]] = field(default_factory=list)
+    trajectories: deque[Trajectory] = field(default_factory=lambda: deque(maxlen=MOST_TRAJECTORIES))
+    """One for each time that a slice went through the loop, in order."""
 
     @property
     def reach(self) -> int:
@@ -92,7 +99,7 @@ class Region:
         neighbours = sorted((*drawn, *trusted), key=lambda example: abs(example.index - index))
         present = {label: share for label, share in self.shares(index).items() if label in labels}
         earlier = Candidate("earlier", present) if again and present else None
-        return Task(self.view, index, tuple(labels), tuple(neighbours), earlier)
+        return Task(self.view, index, tuple(labels), tuple(neighbours), earlier, self.layered)
 
     def _nearest_drawn(self, label: str, index: int) -> Iterable[int]:
         """The nearest on either side. Without supports, one that shows the label is always among them."""
@@ -105,7 +112,9 @@ class Region:
 
     def _record(self, state: State, why: Mapping[tuple[str, int], Finding]) -> None:
         index = state.task.index
-        self.trace += [{"slice": index, "labels": list(state.task.labels), **step} for step in state.trace]
+        steps = [each for step in state.trace for each in (step, *self._clicks_after(step, state))]
+        self.trace += [{"slice": index, "labels": list(state.task.labels), **step} for step in steps]
+        self.trajectories.append(Trajectory.of(state))
         failures = [attempt.failure for attempt in state.history if attempt.failure]
         for label in state.task.labels:
             if label not in state.best:
@@ -121,3 +130,34 @@ class Region:
                 sum(each.decision.action == "EDIT" and label in each.improved for each in state.history),
                 why.get((label, index)),
             )
+
+    def _clicks_after(self, step: Mapping[str, Any], state: State) -> Iterator[dict[str, Any]]:
+        """For an EDIT by clicks, a step for each. A click is `kept` if the slice's final mask came of it."""
+        edit = state.history[step["round"] - 1].edit if step.get("by") == "clicks" else None
+        if edit is None or not edit.drafts:
+            return
+        label, frame = edit.correction.label, self.view.frame
+        later = state.history[step["round"] :]
+        replaced = any(each.decision.action == "GENERATE" and label in each.improved for each in later)
+        for n, click in enumerate(edit.drafts[-1].clicks):
+            # The frame may reach past the slice.
+            pixel = np.clip((frame.canvas_to_slice(1) @ [*click.point, 1])[:2], 0, np.array(frame.shape) - 1)
+            yield {
+                "round": step["round"],
+                "step": "CLICK",
+                "label": label,
+                "positive": click.positive,
+                "reason": click.reason,
+                "pixel": [int(each) for each in pixel],
+                "kept": edit.kept is not None and n <= edit.kept and not replaced,
+            }
+
+
+def in_file_order(step: Mapping[str, Any], slicing: Slicing) -> dict[str, Any]:
+    """A step of the trace as the report gives it: the file's own slice number, and for a click its voxel's I, J, K."""
+    found = {**step, "slice": slicing.renumber(step["slice"])}
+    if "pixel" in found:
+        voxel, order = (step["slice"], *found.pop("pixel")), slicing.order
+        flipped = [size - 1 - n if flip else n for n, size, flip in zip(voxel, slicing.shape, order.flips, strict=True)]
+        found["ijk"] = [flipped[axis] for axis in order.inverse.axes]
+    return found

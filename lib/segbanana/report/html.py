@@ -11,7 +11,7 @@ from segbanana.report.pictures import Painter, display_window
 from segbanana.report.schema import DOUBT_BELOW, Report, SliceEntry, doubtful_slices
 
 MAX_CARDS = 16
-"""Doubtful slices with a large picture. The others are in the table, and may have a small one."""
+"""Slices with a large picture: the doubtful, then those that clicks changed. The others may have a small one."""
 MAX_THUMBNAILS = 48
 _PLANES: tuple[Plane, ...] = ("axial", "coronal", "sagittal")
 
@@ -32,7 +32,9 @@ def render_html(volume: Volume, segmentation: Segmentation, report: Report) -> s
     single = volume.grid.shape[report["slice_axis"]] == 1
 
     doubtful = _to_check(slices)
-    cards = slices if single else doubtful[:MAX_CARDS]
+    clicks = rows.clicks_by_slice(report["trace"])
+    clicked = [entry for entry in slices if any(click["kept"] for click in clicks.get(entry["index"], ()))]
+    cards = slices if single else [*doubtful, *(entry for entry in clicked if entry not in doubtful)][:MAX_CARDS]
     carded = {entry["index"] for entry in cards}
     telling = [entry for entry in rows.worth_a_look(slices) if entry["index"] not in carded]
 
@@ -51,6 +53,7 @@ def render_html(volume: Volume, segmentation: Segmentation, report: Report) -> s
         doubtful=doubtful,
         cards=cards,
         carded=carded,
+        clicks=clicks,
         telling=telling,
         thumbnails=rows.evenly(telling, MAX_THUMBNAILS),
         grades={rows.label_grade(label) for entry in slices for label in entry["labels"].values()},

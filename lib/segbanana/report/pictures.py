@@ -2,6 +2,7 @@
 
 import base64
 import io
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -38,6 +39,8 @@ class Picture:
     """A round length for the scale bar; None where the file gives no spacing."""
     ruler_share: float
     """That length as a share of the picture's longer side."""
+    marks: tuple[tuple[float, float] | None, ...] = ()
+    """For each voxel to mark: down and right, as shares of a square around the picture. None where it is cut off."""
 
 
 def display_window(volume: Volume, segmentation: Segmentation) -> Window:
@@ -67,7 +70,7 @@ class Painter:
             score[mask.box[axis]] += np.sqrt(areas / areas.max())
         return int(score.argmax()) if score.any() else count // 2
 
-    def paint(self, index: int, size: int, *, zoom: bool = False) -> Picture:
+    def paint(self, index: int, size: int, *, zoom: bool = False, voxels: Sequence[Sequence[int]] = ()) -> Picture:
         """A picture whose longer side is `size`; with `zoom`, of the same region round the labels on every slice."""
         region = self._label_region() if zoom else (slice(None), slice(None))
         pixels = self.slicing.to_stack(self._volume.voxels)[self.slicing.renumber(index)][region]
@@ -94,7 +97,15 @@ class Painter:
             letters=_LETTERS[self.slicing.plane] if self._volume.grid.physical else "",
             ruler_mm=ruler if self._volume.grid.physical else None,
             ruler_share=ruler / extent.max(),
+            marks=tuple(self._mark(ijk, region, extent) for ijk in voxels),
         )
+
+    def _mark(self, ijk: Sequence[int], region: Sequence[slice], extent: NDArray) -> tuple[float, float] | None:
+        order, shape = self.slicing.order, self.slicing.shape
+        pixel = [shape[n] - 1 - ijk[order.axes[n]] if order.flips[n] else ijk[order.axes[n]] for n in (1, 2)]
+        at = (np.subtract(pixel, [side.start or 0 for side in region]) + 0.5) * self.slicing.spacing[1:]
+        down, right = 0.5 + (at - extent / 2) / extent.max()
+        return (float(down), float(right)) if ((at > 0) & (at < extent)).all() else None
 
     def _section(self, mask: Mask, index: int) -> NDArray[np.bool_]:
         """One slice of a cropped mask, without building the whole volume."""

@@ -1,8 +1,9 @@
 """The report's slices, arranged for the page's strip and tables."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from itertools import groupby
+from typing import Any
 
 from segbanana.imaging.slicing import PLANES, Plane
 from segbanana.report.schema import DOUBT_BELOW, LabelEntry, SliceEntry, is_doubtful
@@ -75,6 +76,17 @@ def worth_a_look(slices: Sequence[SliceEntry]) -> list[SliceEntry]:
     asked = [entry for entry in slices if slice_grade(entry) != "skipped"]
     near = {entry["index"] + step for entry in asked if slice_grade(entry) != "empty" for step in (-1, 0, 1)}
     return [entry for entry in asked if not near or entry["index"] in near]
+
+
+def clicks_by_slice(trace: Iterable[Mapping[str, Any]]) -> dict[int, list[Mapping[str, Any]]]:
+    """The agent's clicks, in order. Those of a label that went through the loop again since are left out."""
+    clicks: dict[int, list[Mapping[str, Any]]] = {}
+    for step in trace:
+        if step["step"] == "CLICK" and "ijk" in step:
+            clicks.setdefault(step["slice"], []).append(step)
+        elif step["step"] == "GENERATE" and step["round"] == 1 and step["slice"] in clicks:
+            clicks[step["slice"]] = [each for each in clicks[step["slice"]] if each["label"] not in step["labels"]]
+    return clicks
 
 
 def position(entry: SliceEntry, plane: Plane) -> str:

@@ -92,9 +92,30 @@ class Choice(BaseModel):
     label: int | None = None
     kind: CorrectionKind | None = None
     error: Words = ""
+    by_clicks: bool = False
 
 
 class Instruction(BaseModel):
     instruction: Words
     box_2d: Box | None = None
     keep: list[Box] = []
+
+
+class Rewrite(Instruction):
+    pass
+
+
+class NextClick(BaseModel):
+    reason: Words
+    action: Literal["positive", "negative", "stop"]
+    point: Annotated[list[Thousandths], Field(min_length=2, max_length=2, description="[y, x]")] | None = None
+
+
+class Ruling(BaseModel):
+    reason: Words
+    passed: bool
+
+
+class Verification(BaseModel):
+    changed: Ruling
+    plausible: Ruling

@@ -7,12 +7,32 @@ from typing import TypeVar
 
 import numpy as np
 
+from segbanana.agent.edits import Draft, Edit, pixel_at
 from segbanana.agent.state import Kept, State
-from segbanana.agent.task import MASK_SIZE, Assessment, Candidate, Correction, Example, Failure, Finding, Masks, Task
-from segbanana.agent.tools import CritiqueRequest, EditRequest, GenerateRequest
+from segbanana.agent.task import (
+    MASK_SIZE,
+    Assessment,
+    Candidate,
+    Correction,
+    Example,
+    Failure,
+    Finding,
+    Masks,
+    PlacedClick,
+    Task,
+)
+from segbanana.agent.tools import (
+    ClickRequest,
+    CritiqueRequest,
+    EditRequest,
+    GenerateRequest,
+    RefineRequest,
+    VerifyRequest,
+)
 from segbanana.context import RunContext
 from segbanana.engines.gemini.answers import Instruction
 from segbanana.engines.gemini.critic import ComparingCritic
+from segbanana.engines.gemini.editing import EditAdviser
 from segbanana.engines.gemini.engine import GeminiEngine
 from segbanana.engines.gemini.faults import BadKey, Unusable
 from segbanana.engines.gemini.painter import Painter
@@ -36,6 +56,7 @@ def check_requests(engine: GeminiEngine) -> Iterator[tuple[str, bool, str]]:
     # Image calls reserve the most, so they go first, while all of the small cap is left.
     steps: tuple[Callable[[], str], ...] = (
         checks.paint, checks.edit, checks.survey, checks.control, checks.instruct, checks.outline, checks.critique,
+        checks.click, checks.verify, checks.refine,
     )  # fmt: skip
     for step in steps:
         try:
@@ -57,6 +78,9 @@ class _Checks:
         self._support = Example("drawn", view, 1, {LABEL: discs[1].astype(np.float32)})
         self._half = Candidate("half", {LABEL: (discs[0] & (columns < 64)).astype(np.float32)})
         self._painter = Painter(engine.service, "", (), False, engine.tally, self._context)
+        self._adviser = EditAdviser(engine.service, "", self._context)
+        self._whole = Candidate("whole", {LABEL: self._disc.astype(np.float32)})
+        self._correction = Correction(LABEL, "add", words="Add the right half of the disc.")
 
     def survey(self) -> str:
         seen = survey(self._engine.service, "", self._task.view, [LABEL], range(2), self._context)[LABEL]
@@ -81,7 +105,7 @@ class _Checks:
         return self._scored(_only(made)[0].masks)
 
     def critique(self) -> str:
-        pool = (self._half, Candidate("whole", {LABEL: self._disc.astype(np.float32)}))
+        pool = (self._half, self._whole)
         requests = [CritiqueRequest(self._task, pool, {LABEL: 0}, 1)]
         critic = ComparingCritic(self._engine.service, "", (), self._engine.tally, self._context)
         winners = _only(critic.winners(requests, MeasuringCritic(()).judge(requests), [{LABEL: [0, 1]}]))
@@ -91,8 +115,25 @@ class _Checks:
         return self._scored(_only(self._painter.generate([GenerateRequest(self._task, ((self._support,),))]))[0].masks)
 
     def edit(self) -> str:
-        correction = Correction(LABEL, "add", words="Add the right half of the disc.")
-        return self._scored(_only(self._painter.edit([EditRequest(self._task, self._half.masks, correction)])).masks)
+        request = EditRequest(self._task, self._half.masks, self._correction)
+        return self._scored(_only(self._painter.edit([request])).masks)
+
+    def click(self) -> str:
+        click = _only(self._adviser.click([ClickRequest(self._task, self._half.masks, self._correction)]))
+        missed = self._disc & (self._half.masks[LABEL] == 0)
+        if not (isinstance(click, PlacedClick) and click.positive and missed[pixel_at(click, MASK_SIZE)]):
+            raise Unusable("no positive click fell in the disc's missing half")
+        return "clicked in the missing half"
+
+    def verify(self) -> str:
+        request = VerifyRequest(self._task, self._half.masks, self._correction, Draft(self._whole))
+        passed = all(check.passed for check in _only(self._adviser.verify([request])))
+        return f"{'passed' if passed else 'rejected'} the mended disc"
+
+    def refine(self) -> str:
+        failure = Edit(self._correction, self._half.masks, ended="The mask did not change.")
+        request = RefineRequest(self._task, self._half.masks, self._correction, (failure,))
+        return f"wrote {len(_only(self._adviser.refine([request])).words.split())} words"
 
     def _scored(self, masks: Masks) -> str:
         score = dice(masks[LABEL] > 0.5, self._disc)

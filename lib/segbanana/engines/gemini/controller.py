@@ -55,6 +55,8 @@ class ModelController:
             history=state.history,
             has_supports=self.has_supports,
             may_edit=self.settings.editing and bool(state.best),
+            may_retry=self.settings.verification and self.settings.refining,
+            may_click=self.settings.clicking,
         )
         return self.service.ask(asked, Choice)
 
@@ -67,4 +69,5 @@ class ModelController:
         asked = prompt("instruct_edit", pictures, scene=self.scene, label=label, kind=choice.kind, error=choice.error)
         written = self.service.ask(asked, Instruction, len(state.history))
         region = as_region(written.box_2d) if written.box_2d else None
-        return Correction(label, choice.kind, region, tuple(map(as_region, written.keep)), written.instruction)
+        keep = tuple(map(as_region, written.keep))
+        return Correction(label, choice.kind, region, keep, written.instruction, choice.by_clicks)

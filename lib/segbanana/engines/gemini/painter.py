@@ -6,12 +6,12 @@ from typing import Any
 
 import numpy as np
 
-from segbanana.agent.task import MASK_SIZE, Candidate, Example, Failure, Masks, Region
+from segbanana.agent.edits import confined
+from segbanana.agent.task import Candidate, Example, Failure, Masks
 from segbanana.agent.tools import EditRequest, GenerateRequest
 from segbanana.context import RunContext
 from segbanana.engines.gemini.answers import Outlines
 from segbanana.engines.gemini.decoder import decode
-from segbanana.engines.gemini.faults import Unusable
 from segbanana.engines.gemini.outlines import rasterise
 from segbanana.engines.gemini.pictures import PICTURE_SIZE, Legend, legends, painting
 from segbanana.engines.gemini.prompts import prompt
@@ -106,24 +106,9 @@ class Painter:
         query = request.task.view.picture(request.task.index, PICTURE_SIZE)
         pictures = [query, painting(request.masks, legend)]
         asked = prompt("edit", pictures, scene=self.scene, legend=legend, correction=correction)
-        painted = decode(self.service.paint(asked), legend, query)[0][label]
-        # An image model repaints everything, so what was to be kept is put back here.
-        allowed = _inside(correction.region or (0, 0, 1, 1), margin=4)
-        for region in correction.keep:
-            allowed &= ~_inside(region, margin=0)
-        edited = np.where(allowed, painted, request.masks[label])
-        if ((edited > 0.5) == (request.masks[label] > 0.5)).all():
-            raise Unusable("the edit changed nothing")
-        return Candidate(f"edit {correction.kind}", {**request.masks, label: edited})
+        return confined(request.masks, correction, decode(self.service.paint(asked), legend, query)[0][label])
 
 
 def _pair(example: Example, legend: Legend) -> tuple[np.ndarray, np.ndarray]:
     known = {label: paint for label, paint in legend.items() if label in example.masks}
     return example.view.picture(example.index, SUPPORT_SIZE), painting(example.masks, known, SUPPORT_SIZE)
-
-
-def _inside(region: Region, margin: int) -> np.ndarray:
-    top, left, bottom, right = (round(edge * MASK_SIZE) for edge in region)
-    inside = np.zeros((MASK_SIZE, MASK_SIZE), dtype=bool)
-    inside[max(top - margin, 0) : bottom + margin, max(left - margin, 0) : right + margin] = True
-    return inside

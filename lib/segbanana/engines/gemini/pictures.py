@@ -5,9 +5,9 @@ from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
-from PIL import Image
+from PIL import Image, ImageDraw
 
-from segbanana.agent.task import Masks, Share
+from segbanana.agent.task import Masks, PlacedClick, Share
 
 PICTURE_SIZE = 768
 Picture = NDArray[np.uint8]
@@ -68,3 +68,14 @@ def overlay(picture: Picture, masks: Masks, legend: Legend) -> Picture:
         shown[mask] = shown[mask] * 0.85 + np.array(paint.rgb) * 0.15
         shown[mask & ~inner] = paint.rgb
     return shown
+
+
+def with_clicks(picture: Picture, clicks: Sequence[PlacedClick]) -> Picture:
+    """A yellow plus or minus at each."""
+    image, arm = Image.fromarray(picture), len(picture) / 96
+    pen = ImageDraw.Draw(image)
+    for click in clicks:
+        y, x = (edge * len(picture) for edge in click.point)
+        for line in [(x - arm, y, x + arm, y), (x, y - arm, x, y + arm)][: 1 + click.positive]:
+            pen.line(line, "yellow", width=3)
+    return np.array(image)

@@ -22,6 +22,7 @@ _TEMPLATES = jinja2.Environment(
 )
 # Names and a model's own words go in as JSON strings, so that they cannot pass for a line of the template.
 _TEMPLATES.filters["quoted"] = lambda text: json.dumps(text, ensure_ascii=False).encode(errors="replace").decode()
+_TEMPLATES.filters["thousandths"] = lambda fractions: [round(1000 * each) for each in fractions]
 
 
 @dataclass(frozen=True)

@@ -11,10 +11,11 @@ from numpy.typing import NDArray
 from segbanana import __version__
 from segbanana.agent.rules import RuleController
 from segbanana.agent.task import Example
-from segbanana.agent.tools import Tools
+from segbanana.agent.tools import Clicker, Tools
 from segbanana.cache import DiskCache, content_key
 from segbanana.context import RunContext
 from segbanana.engines.local.atlas import METHOD, Atlas
+from segbanana.engines.local.clicker import ErrorRegionPolicy, SamPrompter
 from segbanana.engines.local.critic import MeasuringCritic
 from segbanana.engines.local.editor import LocalEditor
 from segbanana.engines.local.generator import LocalGenerator
@@ -81,12 +82,14 @@ class LocalEngine:
             lambda task: descriptor(atlas.features(task.view, task.index)["last"]),
             self.settings.agent,
         )
+        critic = MeasuringCritic(layered)
         return Tools(
             retriever,
             LocalGenerator(proposers, context, memory=self.settings.agent.memory),
             LocalEditor(self.models, layered),
-            MeasuringCritic(layered),
+            critic,
             RuleController(self.settings.agent),
+            Clicker(ErrorRegionPolicy(critic), SamPrompter(lambda: self.models)),
         )
 
     def _atlas(self, lesson: Lesson, recipe: Recipe, context: RunContext) -> Atlas:

@@ -2,18 +2,21 @@
 
 from dataclasses import dataclass
 
+import numpy as np
 import torch
+from numpy.typing import NDArray
+from scipy import ndimage
 
-from segbanana.agent.task import MASK_SIZE, Region, Share
+from segbanana.agent.task import MASK_SIZE, Point, Region, Share
 from segbanana.engines.local.filters import resize
 from segbanana.imaging.view import View
 from segbanana.models.features import Models
 from segbanana.models.sam import BOX_END, BOX_START, NEGATIVE, POSITIVE
 
-Point = tuple[float, float]
-"""Down and right, as fractions of the frame's side."""
 LARGEST_OBJECT, MOST_ON_BORDER = 0.3, 0.02
 """A mask that fills more of the view, or of its border, is probably the body or the air."""
+RIM_BELOW, RIM_PENALTY = 0.45, 0.6
+"""People click in the middle of what they mean, so a mask with the click near its rim probably holds more than that."""
 
 
 @dataclass(frozen=True)
@@ -21,6 +24,11 @@ class Prompt:
     inside: tuple[Point, ...] = ()
     outside: tuple[Point, ...] = ()
     box: Region | None = None
+
+
+def is_at_rim(mask: NDArray[np.bool_], pixel: tuple[int, ...]) -> bool:
+    depth = ndimage.distance_transform_edt(ndimage.binary_fill_holes(mask))
+    return bool(depth[pixel] <= RIM_BELOW * depth.max())
 
 
 def prompted(
@@ -39,5 +47,9 @@ def prompted(
     inside = (masks[0] > 0).float()
     border = torch.cat([inside[:, [0, -1]].flatten(1), inside[:, :, [0, -1]].flatten(1)], dim=1)
     too_large = (inside.mean((1, 2)) > LARGEST_OBJECT) | (border.mean(1) > MOST_ON_BORDER)
-    best = int((scores[0] - too_large.float()).argmax())
+    merit = scores[0] - too_large.float()
+    if len(inside) > 1 and prompt.inside:
+        row, column = (min(int(edge * inside.shape[-1]), inside.shape[-1] - 1) for edge in prompt.inside[0])
+        merit -= torch.tensor([RIM_PENALTY * is_at_rim(each.numpy() > 0, (row, column)) for each in inside])
+    best = int(merit.argmax())
     return resize(masks[0, best].clamp(-8, 8), MASK_SIZE).sigmoid().numpy(), float(scores[0, best])

@@ -1,0 +1,47 @@
+"""Click refinement (IBISAgent): look, give a reason, place one point, see SAM's new mask, and repeat."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+from segbanana.agent.edits import Draft, Edit, pixel_at
+from segbanana.agent.task import MASK_SIZE, Failure, PlacedClick, Stop
+from segbanana.agent.tools import Clicker, ClickRequest
+from segbanana.context import RunContext
+
+MOST_REPEATS = 3
+SAME_WITHIN = 1
+"""Pixels. A model that means the same place seldom gives the very same numbers."""
+
+
+def edit_by_clicks(requests: Sequence[ClickRequest], clicker: Clicker, turns: int, context: RunContext) -> list[Edit]:
+    """Slices take their turns together. Every click's mask is a draft, so that the best can be kept, not the last."""
+    episodes, ended = list(requests), dict[int, str]()
+    for _ in range(turns):
+        if not (active := [n for n in range(len(episodes)) if n not in ended]):
+            break
+        context.check()
+        placed: dict[int, PlacedClick] = {}
+        for n, reply in zip(active, clicker.policy.click([episodes[n] for n in active]), strict=True):
+            if isinstance(reply, Stop | Failure):
+                ended[n] = reply.reason
+            elif _repeats(reply, episodes[n].clicks) >= MOST_REPEATS:
+                ended[n] = "The same click came three times."
+            else:
+                placed[n] = reply
+        made = clicker.prompter.prompt([(episodes[n], click) for n, click in placed.items()])
+        for (n, click), mask in zip(placed.items(), made, strict=True):
+            if isinstance(mask, Failure):
+                ended[n] = mask.reason
+            else:
+                draft = Draft(mask, (*episodes[n].clicks, click))
+                episodes[n] = replace(episodes[n], drafts=(*episodes[n].drafts, draft))
+    return [
+        Edit(each.correction, each.before, each.drafts, ended.get(n, "The turns are used up."))
+        for n, each in enumerate(episodes)
+    ]
+
+
+def _repeats(click: PlacedClick, earlier: Sequence[PlacedClick]) -> int:
+    row, column = pixel_at(click, MASK_SIZE)
+    places = [pixel_at(each, MASK_SIZE) for each in earlier if each.positive == click.positive]
+    return 1 + sum(max(abs(row - r), abs(column - c)) <= SAME_WITHIN for r, c in places)

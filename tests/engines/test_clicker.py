@@ -1,0 +1,67 @@
+import numpy as np
+import pytest
+
+from engines.test_local_parts import RING, blob
+from imaging.scans import make_grid
+from scripted import task
+from segbanana.agent.edits import pixel_at
+from segbanana.agent.task import Candidate, Correction, Stop
+from segbanana.agent.tools import ClickRequest
+from segbanana.engines.local.clicker import ErrorRegionPolicy
+from segbanana.engines.local.critic import MeasuringCritic
+from segbanana.imaging.grid import AxisOrder
+from segbanana.imaging.slicing import PLANES, Slicing
+from segbanana.pipeline.click_reach import change_at, denies
+from segbanana.pipeline.guidance import stack_voxel
+from segbanana.pipeline.region import in_file_order
+
+SMALL = blob(radius=20)
+LOBED = np.maximum(SMALL, blob(56, 84, 16))
+
+
+def next_click(mask, votes, kind="boundary", keep=()):
+    pool = (Candidate("", {"a": mask}, votes={str(n): {"a": vote} for n, vote in enumerate(votes)}),)
+    request = ClickRequest(task(), {"a": mask}, Correction("a", kind, keep=keep, by_clicks=True), pool)
+    return ErrorRegionPolicy(MeasuringCritic(())).click([request])[0]
+
+
+@pytest.mark.parametrize(("mask", "other", "positive"), [(SMALL, LOBED, True), (LOBED, SMALL, False)])
+def test_the_offline_policy_clicks_in_the_disputed_patch(mask, other, positive):
+    click = next_click(mask, [mask, other])
+    assert click.positive == positive
+    assert (LOBED - SMALL)[pixel_at(click, 112)]
+
+
+def test_it_stops_where_few_votes_dissent_or_the_patch_is_not_its_to_change():
+    assert isinstance(next_click(SMALL, [SMALL, SMALL, SMALL, LOBED]), Stop)
+    assert isinstance(next_click(SMALL, [SMALL, LOBED], "remove"), Stop)
+    assert isinstance(next_click(SMALL, [SMALL, LOBED], keep=((0, 0.5, 1, 1),)), Stop)
+
+
+@pytest.mark.parametrize("plane", PLANES)
+def test_a_click_is_reported_as_the_voxel_that_a_user_would_give(plane):
+    grid = AxisOrder((1, 2, 0), (True, False, True)).apply_to_grid(make_grid((9, 11, 13), (1, 1, 1), (0, 0, 0)))
+    slicing = Slicing.of(grid, plane)
+    index, *pixel = stack_voxel((1, 2, 3), slicing, "")
+    step = in_file_order({"slice": index, "pixel": pixel}, slicing)
+    assert step == {"slice": (1, 2, 3)[slicing.axis], "ijk": [1, 2, 3]}
+
+
+def test_a_users_click_takes_sams_change_only_if_it_lies_in_its_middle():
+    outside, lobe = SMALL == 0, (LOBED - SMALL) > 0
+    assert (change_at((56, 86), outside, lobe, [], (1, 1)) >= lobe).all()
+    flood = change_at((56, 79), outside, outside, [], (1, 1))
+    assert flood[56, 77] and flood.sum() < 0.02 * outside.sum()
+
+
+def test_a_negative_click_denies_a_whole_piece_only_from_its_middle():
+    assert denies(SMALL > 0, (56, 56))
+    assert not denies(SMALL > 0, (56, 63))
+    assert not denies(RING > 0, (56, 77))
+
+
+def test_a_negative_click_in_a_cavity_spares_the_wall_that_was_clicked():
+    disc = blob() > 0
+    left = disc & ~change_at((56, 56), disc, disc, [(56, 77)], (1, 1))
+    assert (left >= (RING > 0)).all()
+    assert not left[blob(radius=14) > 0].any()
