@@ -1,7 +1,7 @@
 """Both models, kept warm, and their features of each canvas, kept by content."""
 
 import threading
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from functools import cached_property, lru_cache
 
 import numpy as np
@@ -13,11 +13,13 @@ from segbanana.cache import DiskCache, content_key
 from segbanana.models.device import pick_device
 from segbanana.models.dino import Dino
 from segbanana.models.sam import Sam
+from segbanana.models.threads import side_by_side
 from segbanana.models.weights import find_weights
 
 Features = Mapping[str, torch.Tensor]
 MEMORY_BYTES = 500_000_000
-GPU_BATCH = 16
+BATCH = 8
+"""Canvases to ask for at once: enough to fill a GPU or four cores, and few enough that a cancel is soon seen."""
 
 
 class FeatureStore:
@@ -31,27 +33,30 @@ class FeatureStore:
         self.encoded = 0
         """How many canvases went through the model."""
 
-    def get(
-        self, canvases: Sequence[NDArray[np.uint8]], *, keep: bool, on_batch: Callable[[], None] = lambda: None
-    ) -> list[Features]:
+    def get(self, canvases: Sequence[NDArray[np.uint8]], *, keep: bool) -> list[Features]:
         """`keep` also stores them on disk, which is worth it for supports."""
-        keys = [content_key(self._model.weights.revision, self._model.device.type, canvas) for canvas in canvases]
+        device = self._model.device
+        keys = [content_key(self._model.weights.revision, device.type, canvas) for canvas in canvases]
         found = {key: features for key in keys if (features := self._stored(key))}
         missing = list({key: canvas for key, canvas in zip(keys, canvases, strict=True) if key not in found}.items())
         # A CPU gains nothing from batches, and without them a canvas's features never depend on its company.
-        size = 1 if self._model.device.type == "cpu" else GPU_BATCH
-        for start in range(0, len(missing), size):
-            on_batch()
-            batch = dict(missing[start : start + size])
-            encoded = self._model.encode(list(batch.values()))
-            for index, key in enumerate(batch):
-                found[key] = {name: layer[index].half().cpu().contiguous() for name, layer in encoded.items()}
-                if keep:
-                    self._disk.put(key, {name: layer.numpy() for name, layer in found[key].items()})
-            self.encoded += len(batch)
+        size = 1 if device.type == "cpu" else BATCH
+        batches = [dict(missing[start : start + size]) for start in range(0, len(missing), size)]
+        for encoded in side_by_side(lambda batch: self._encoded(batch, keep), batches, device):
+            found |= encoded
         with self._lock:
             self._memory.update(found)
+            self.encoded += len(missing)
         return [found[key] for key in keys]
+
+    def _encoded(self, canvases: Mapping[str, NDArray[np.uint8]], keep: bool) -> dict[str, Features]:
+        layers = self._model.encode(list(canvases.values()))
+        found: dict[str, Features] = {}
+        for index, key in enumerate(canvases):
+            found[key] = {name: layer[index].half().cpu().contiguous() for name, layer in layers.items()}
+            if keep:
+                self._disk.put(key, {name: layer.numpy() for name, layer in found[key].items()})
+        return found
 
     def _stored(self, key: str) -> Features | None:
         with self._lock:

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 import torch
+from numpy.typing import NDArray
 from torch import Tensor
 
 from segbanana.agent.task import Example
@@ -13,7 +14,7 @@ from segbanana.context import RunContext
 from segbanana.engines.local.hypercolumns import Recipe, fit_projection, hypercolumns, principal_axes
 from segbanana.engines.local.ridge import Ridge, sample_pixels, targets_of
 from segbanana.imaging.view import View
-from segbanana.models.features import Features, Models
+from segbanana.models.features import BATCH, Features, Models
 from segbanana.supports.retrieval import Vectors, descriptor
 
 METHOD = 5
@@ -24,12 +25,11 @@ MOST_SLICES = 240
 REGISTRATION_CHANNELS = 12
 
 
-def encode(models: Models, recipe: Recipe, view: View, index: int, *, keep: bool) -> Features:
-    canvases = [view.canvas(index)]
-    (features,) = models.dino_features.get(canvases, keep=keep)
-    if all(name in features for name, *_ in recipe.layers):
-        return features
-    return {**features, **models.sam_features.get(canvases, keep=keep)[0]}
+def encode(models: Models, recipe: Recipe, canvases: Sequence[NDArray[np.uint8]], keep: bool) -> list[Features]:
+    found = models.dino_features.get(canvases, keep=keep)
+    if all(name in features for features in found for name, *_ in recipe.layers):
+        return found
+    return [{**dino, **sam} for dino, sam in zip(found, models.sam_features.get(canvases, keep=keep), strict=True)]
 
 
 @dataclass(frozen=True, eq=False)
@@ -52,20 +52,21 @@ class Atlas:
         labels: Sequence[str],
         context: RunContext,
     ) -> "Atlas":
-        def features_of(example: Example) -> Features:
-            return encode(models, recipe, example.view, example.index, keep=example.case is not None)
+        def features_of(*batch: Example) -> list[Features]:
+            return encode(models, recipe, [each.view.canvas(each.index) for each in batch], batch[0].case is not None)
 
         taught, descriptors = [*examples, *variants], []
-        for n, example in enumerate(taught):
+        for n in range(0, len(taught), BATCH):
             context.report("Encoding the labelled slices", 0.95 * n / len(taught))
-            descriptors.append(descriptor(features_of(example)["last"]))
+            descriptors += [descriptor(features["last"]) for features in features_of(*taught[n : n + BATCH])]
         chosen = [taught[n] for n in np.random.default_rng(0).permutation(len(taught))[:MOST_SLICES]]
-        projection = fit_projection(recipe, [features_of(example) for example in chosen[:48]])
+        projection = fit_projection(recipe, features_of(*chosen[:48]))
         targets = [targets_of(example, labels, recipe.size) for example in chosen]
 
         def read(n: int) -> tuple[Tensor, Tensor]:
             context.check()
-            return hypercolumns(recipe, projection, features_of(chosen[n]), chosen[n].view, chosen[n].index), targets[n]
+            (features,) = features_of(chosen[n])
+            return hypercolumns(recipe, projection, features, chosen[n].view, chosen[n].index), targets[n]
 
         rows, values = sample_pixels(targets, read, min(ROWS, 1500 * len(chosen)))
         ridge = Ridge.fit(rows, values, min(CENTRES, len(rows) // 6))
@@ -80,7 +81,12 @@ class Atlas:
         )
 
     def features(self, view: View, index: int, *, keep: bool = False) -> Features:
-        return encode(self.models, self.recipe, view, index, keep=keep)
+        return encode(self.models, self.recipe, [view.canvas(index)], keep)[0]
+
+    def describe(self, slices: Sequence[tuple[View, int]]) -> list[Vectors]:
+        """Descriptors of the query's slices. They are encoded together, and their features stay in memory."""
+        found = encode(self.models, self.recipe, [view.canvas(index) for view, index in slices], False)
+        return [descriptor(features["last"]) for features in found]
 
     def columns(self, view: View, index: int, *, keep: bool = False) -> Tensor:
         return hypercolumns(self.recipe, self.projection, self.features(view, index, keep=keep), view, index)

@@ -9,6 +9,7 @@ from segbanana.agent.task import MASK_SIZE, Candidate, Example, Failure, Masks
 from segbanana.agent.tools import GenerateRequest
 from segbanana.context import RunContext
 from segbanana.engines.local.proposers import Proposers, Vote, interpolated
+from segbanana.models.threads import side_by_side
 
 WEIGHTS = {"regression": 2.0, "memory": 1.0, "registration": 2.0, "interpolation": 1.0}
 UNSEEN_BELOW = 0.2
@@ -27,8 +28,7 @@ class LocalGenerator:
         return {label: torch.minimum(share, votes["regression"][label] + VETO) for label, share in fused.items()}
 
     def generate(self, requests: Sequence[GenerateRequest]) -> list[tuple[Candidate, ...] | Failure]:
-        with torch.inference_mode():
-            return [self._candidates(request) for request in requests]
+        return side_by_side(self._candidates, requests, self._proposers.device)
 
     def _candidates(self, request: GenerateRequest) -> tuple[Candidate, ...] | Failure:
         self._context.check()

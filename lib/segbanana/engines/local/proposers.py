@@ -26,6 +26,7 @@ class Proposers:
     def __init__(self, atlas: Atlas, labels: Sequence[str], drawn: Sequence[Example], *, from_supports: bool) -> None:
         """`drawn` are the scan's own labelled slices. The atlas was fitted to supports, or else to such slices."""
         self._atlas, self._labels, self.from_supports = atlas, list(labels), from_supports
+        self.device = atlas.models.device
         self._columns = lru_cache(maxsize=16)(atlas.columns)
         self._appearance = lru_cache(maxsize=256)(self._appearance_of)
         self._memory = lru_cache(maxsize=1024)(self._memory_of)
