@@ -1,0 +1,1 @@
+"""Many scans at once: import, segment and measure a whole study."""
