@@ -15,6 +15,7 @@ from segbanana.imaging.slicing import Slicing
 from segbanana.imaging.volume import Volume
 from segbanana.pipeline.calibration import Calibration, Trials
 from segbanana.pipeline.consistency import LEAST_PIXELS
+from segbanana.pipeline.misses import doubted_empties
 from segbanana.pipeline.region import Region
 from segbanana.pipeline.regularise import Regularised
 from segbanana.pipeline.segmenter import Segmenter
@@ -52,6 +53,7 @@ def build_report(
     steps = [step for region, _ in regions for step in region.trace]
     steps += [{"slice": n, "labels": [k], "step": "RATE", "signals": list(v.signals)} for (k, n), v in measured.items()]
     verdicts = [{name: _verdict(segmenter, judged, masks, name, index) for name in names} for index in range(count)]
+    _doubt_empties(segmenter, verdicts, masks, regions)
     for (name, index), verdict in (stated or {}).items():
         verdicts[index][name] = verdict
     slicings = {case.case: case.slicing for case in (query, *segmenter.supports)}
@@ -89,6 +91,29 @@ def build_report(
         usage=usage,
         trace=[{**step, "slice": slicing.renumber(step["slice"])} for step in steps],
     )
+
+
+def _doubt_empties(
+    segmenter: Segmenter,
+    verdicts: Sequence[dict[str, Verdict]],
+    masks: Mapping[str, Mask],
+    regions: Sequence[tuple[Region, Regularised]],
+) -> None:
+    if len(segmenter.wanted) < len(verdicts) or len(verdicts) == 1:  # a label's ends are then not known
+        return
+    by_label = {name: [each[name] for each in verdicts] for name in verdicts[0] if name not in segmenter.unfamiliar}
+    qualities = {name: _volume_quality(found, masks[name]) for name, found in by_label.items()}
+    for name, found in by_label.items():
+        peaks = {
+            index: float(shares[name].max()) / result.gains[name]
+            for _, result in regions
+            for index, shares in result.shares.items()
+            if name in shares
+        }
+        doubted = doubted_empties(name, found, masks, qualities, peaks, segmenter.query, segmenter.supports)
+        for index, verdict in enumerate(doubted):
+            if (name, index) not in segmenter.clicked:
+                verdicts[index][name] = verdict
 
 
 def _too_small(region: Region, drawn: Annotation) -> list[str]:
@@ -148,12 +173,12 @@ def _slice_quality(verdicts: Sequence[Verdict]) -> float | None:
 
 
 def _volume_quality(verdicts: Sequence[Verdict], mask: Mask) -> float | None:
-    """The slices' mean, by area. A slice that may have been missed weighs as half an average one."""
+    """The slices' mean, by area. A slice that may have been missed weighs as a quarter of an average one."""
     areas = np.zeros(len(verdicts))
     areas[mask.box[0]] = mask.inside.sum(axis=(1, 2))
     if not areas.any():
-        return None
-    missed = areas[areas > 0].mean() / 2
+        return _rounded(min((v.quality or 0 for v in verdicts if "expected_here" in v.codes), default=None))
+    missed = areas[areas > 0].mean() / 4
     rated = [
         (v.quality, area) if area else (0.0, missed * (1 - v.quality))
         for v, area in zip(verdicts, areas, strict=True)

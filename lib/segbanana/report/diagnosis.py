@@ -35,6 +35,7 @@ _SENTENCES = {
     "excess_region": "it may reach too far towards {side}",
     "disagreement": "the methods agree on only {percent} of it",
     "maybe_missed": "none is marked, but some of the methods see it here",
+    "expected_here": "none is marked, but {percent} of the supports have it at this level",
     "gap": "it is missing here, but present on the slices to either side",
     "abrupt_end": "none is marked, though the next slice has {percent} of its largest area",
     "area_jump": "area is {percent} {direction} both neighbours",
