@@ -63,7 +63,8 @@ def _clicked(
     point, positive = clicks[-1].ijk[1:], clicks[-1].positive
     part = _part_near(mask, point)
     if part is None:
-        found, score = _ask(models, query, index, [point], outside, None, None)
+        # A further piece must not swallow the rest. For a first one, that caution too often picks a speck.
+        found, score = _ask(models, query, index, [point], outside, None, None, centred=bool(mask.any()))
         opened = ndimage.binary_opening(found & ~mask)
         return mask | piece_at(opened if opened[point] else found & ~mask, point), [score]
     near = [p for p in inside if part[p]]
@@ -92,6 +93,8 @@ def _ask(
     outside: Sequence[tuple[int, ...]],
     prior: Pixels | None,
     box: Pixels | None,
+    *,
+    centred: bool = False,
 ) -> tuple[Pixels, float]:
     """SAM's answer on a view around what is known so far: the whole slice first, if that is only a point."""
 
@@ -107,6 +110,7 @@ def _ask(
             tuple(_on_canvas(frame, point) for point in inside),
             tuple(at for at in (_on_canvas(frame, point) for point in outside) if min(at) >= 0 and max(at) <= 1),
             None if box is None else region_of(frame.to_canvas(box, MASK_SIZE) > 0.25),
+            centred,
         )
         shown = None if start is None else frame.to_canvas(start, MASK_SIZE)
         share, score = prompted(models, view, index, prompt, shown, fine=prior is None)
@@ -119,7 +123,7 @@ def _ask(
     for _ in range(MOST_ZOOMS):
         closer, closer_score = ask(mask, mask if mask.any() else None)
         growth = closer.sum() / max(mask.sum(), 1)
-        if growth > 1.3 and is_at_rim(closer, inside[0]) and not is_at_rim(mask, inside[0]):
+        if centred and growth > 1.3 and is_at_rim(closer, inside[0]) and not is_at_rim(mask, inside[0]):
             break  # it has spread into a neighbour
         if growth > 0.6:  # close up, SAM sometimes takes the point for a detail inside the structure
             mask, score = closer, closer_score

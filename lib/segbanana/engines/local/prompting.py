@@ -24,6 +24,8 @@ class Prompt:
     inside: tuple[Point, ...] = ()
     outside: tuple[Point, ...] = ()
     box: Region | None = None
+    centred: bool = False
+    """Whether a lone point is taken to lie in the middle of its object."""
 
 
 def is_at_rim(mask: NDArray[np.bool_], pixel: tuple[int, ...]) -> bool:
@@ -48,7 +50,7 @@ def prompted(
     border = torch.cat([inside[:, [0, -1]].flatten(1), inside[:, :, [0, -1]].flatten(1)], dim=1)
     too_large = (inside.mean((1, 2)) > LARGEST_OBJECT) | (border.mean(1) > MOST_ON_BORDER)
     merit = scores[0] - too_large.float()
-    if len(inside) > 1 and prompt.inside:
+    if len(inside) > 1 and prompt.centred:
         row, column = (min(int(edge * inside.shape[-1]), inside.shape[-1] - 1) for edge in prompt.inside[0])
         merit -= torch.tensor([RIM_PENALTY * is_at_rim(each.numpy() > 0, (row, column)) for each in inside])
     best = int(merit.argmax())
