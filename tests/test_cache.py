@@ -1,9 +1,12 @@
 import os
+import subprocess
+import sys
 
 import numpy as np
 import pytest
 
-from segbanana.cache import DiskCache, content_key
+from imaging.scans import ORDERS
+from segbanana.cache import DiskCache, content_key, owner_of
 
 ARRAYS = {"a": np.arange(1000, dtype=np.float16).reshape(10, 100).T}
 
@@ -52,3 +55,62 @@ def test_keys_follow_content_and_not_memory_layout():
         len({content_key(array), content_key(array.reshape(3, 2)), content_key(array, "m"), content_key(array + 1)})
         == 4
     )
+
+
+def test_a_damaged_entry_is_replaced_by_the_next_write(folder):
+    (cache := DiskCache("x", 1)).put("abc", ARRAYS)
+    next(folder.rglob("*.safetensors")).write_bytes(b"damaged")
+    cache.put("abc", ARRAYS)
+    assert np.array_equal(cache.get("abc")["a"], ARRAYS["a"])
+
+
+WORKER = """
+import sys
+import numpy as np
+from segbanana.cache import DiskCache
+cache, hits = DiskCache("x", 500_000 / 1e9), 0
+print(flush=True), sys.stdin.readline()
+for turn in range(200):
+    key = turn * 7 % 9
+    cache.put(f"key{key}", {"a": np.full(10_000, key)}, [sys.argv[1]])
+    for other in range(9):
+        if arrays := cache.get(f"key{other}"):
+            assert (arrays["a"] == other).all()
+            hits += 1
+assert hits
+"""
+
+
+def test_processes_that_write_read_and_trim_at_once_see_only_whole_entries(folder):
+    pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE}
+    workers = [subprocess.Popen([sys.executable, "-c", WORKER, owner], **pipes) for owner in "ab"]
+    for worker in workers:
+        worker.stdout.readline()
+    for worker in workers:
+        worker.stdin.close(), worker.stdout.close()
+    assert [worker.wait(120) for worker in workers] == [0, 0]
+    assert 0 < sum(path.stat().st_size for path in folder.rglob("*.safetensors")) <= 500_000
+    assert not list(folder.rglob(".*"))
+
+
+def test_claims_go_some_time_after_their_entries(folder):
+    cache = DiskCache("x", 3000 / 1e9)
+    cache.put("old", ARRAYS, ["a"])
+    for path in folder.rglob("*.*"):
+        os.utime(path, (1000, 1000))
+    cache.put("new", ARRAYS, ["a"])
+    assert [path.name for path in folder.rglob("*.claim")] == ["x.new.claim"]
+
+
+def test_an_entry_whose_owner_cannot_be_recorded_is_not_stored(folder):
+    (folder / "v1/owners").mkdir(parents=True)
+    (folder / "v1/owners/b").touch()
+    DiskCache("x", 1).put("abc", ARRAYS, ["a", "b"])
+    assert not list(folder.rglob("*.*"))
+
+
+@pytest.mark.parametrize("shape", [(70, 41, 9), (300, 211, 1), (40, 30, 1, 3)])
+def test_a_scan_has_one_name_however_it_is_stored(shape):
+    voxels = np.random.default_rng(0).integers(0, 255, shape).astype(np.int16)
+    assert {owner_of(order.apply(voxels).astype(np.float32)) for order in ORDERS} == {owner_of(voxels)}
+    assert owner_of(voxels) != owner_of(np.random.default_rng(1).integers(0, 255, shape))

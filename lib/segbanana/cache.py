@@ -1,9 +1,14 @@
-"""Arrays kept on disk under a key made from their inputs. Any entry may be deleted at any time."""
+"""Arrays kept on disk under a key made from their inputs. Any entry may be deleted at any time.
+
+An entry's owners are the scans that it was derived from. Each has an empty file that names the entry, so that one
+scan can be purged, and so that processes can add owners without a lock.
+"""
 
 import contextlib
 import hashlib
 import os
-from collections.abc import Mapping
+import time
+from collections.abc import Collection, Iterator, Mapping
 from pathlib import Path
 
 import numpy as np
@@ -15,7 +20,12 @@ from safetensors.numpy import load, save
 from segbanana.atomic import atomic_path
 
 VERSION = 1
+SCRATCH_PREFIX = "segbanana-scratch-"
+"""Of temporary folders that hold pixels, so that a purge finds those of a killed process."""
 Arrays = Mapping[str, NDArray]
+_SAMPLED = 32_000
+_CLAIM_SECONDS = 3600
+"""A claim is made before its entry is written, so a young one may have no entry yet."""
 
 
 def cache_folder() -> Path:
@@ -34,6 +44,45 @@ def content_key(*parts: object) -> str:
     return digest.hexdigest()
 
 
+def owner_of(voxels: NDArray) -> str:
+    """Names a scan by a sample of its intensities, whatever its axis order, voxel type, header and labels."""
+    sizes = voxels.shape[:3]
+    count = round(_SAMPLED ** (1 / max(sum(size > 1 for size in sizes), 1)) / 2)
+    picks = [np.linspace(0, size - 1, count).astype(int) for size in sizes]
+    sample = voxels[np.ix_(*(np.union1d(pick, size - 1 - pick) for pick, size in zip(picks, sizes, strict=True)))]
+    return content_key(sorted(sizes), np.sort(sample.astype(np.float32) + 0, axis=None))[:32]
+
+
+def entries(root: Path) -> Iterator[tuple[Path, os.stat_result]]:
+    """Half-written ones too. `root` is the cache's folder for this version."""
+    for kind in _listed(root):
+        for path in (path for part in _listed(kind) if len(part.name) == 2 for path in _listed(part)):
+            if path.suffix == ".safetensors":
+                try:
+                    yield path, path.stat()
+                except FileNotFoundError:  # another process has removed it
+                    continue
+
+
+def claims(root: Path) -> Iterator[tuple[Path, Path]]:
+    """Each claim, whose folder is named after its owner, and its entry's path."""
+    for claim in (claim for owner in _listed(root / "owners") for claim in _listed(owner)):
+        if claim.suffix == ".claim":
+            kind, _, key = claim.stem.partition(".")
+            yield claim, _entry(root / kind, key)
+
+
+def _listed(folder: Path) -> list[Path]:
+    try:
+        return list(folder.iterdir())
+    except (FileNotFoundError, NotADirectoryError):
+        return []
+
+
+def _entry(folder: Path, key: str) -> Path:
+    return folder / key[:2] / f"{key}.safetensors"
+
+
 class DiskCache:
     """Safe to share between processes. A cache that cannot be read or written only costs time."""
 
@@ -44,9 +93,9 @@ class DiskCache:
         self._written = 0
 
     def _path(self, key: str) -> Path:
-        return self._folder / key[:2] / f"{key}.safetensors"
+        return _entry(self._folder, key)
 
-    def get(self, key: str) -> Arrays | None:
+    def get(self, key: str, owners: Collection[str] = ()) -> Arrays | None:
         path = self._path(key)
         try:
             arrays = load(path.read_bytes())
@@ -55,11 +104,29 @@ class DiskCache:
         if not np.array_equal(arrays.pop("checksum", ()), _checksum(key, arrays)):
             return None
         with contextlib.suppress(OSError):
-            path.touch()
+            os.utime(path)  # unlike touch, it cannot bring back a file that was just purged
+        self.claim(key, owners)
         return arrays
 
-    def put(self, key: str, arrays: Arrays) -> None:
-        if not self._limit:
+    def claim(self, key: str, owners: Collection[str]) -> bool:
+        """Record every scan that an entry is derived from. False if that cannot be stored."""
+        made = []
+        try:
+            for owner in owners if self._limit else ():
+                if not (claim := self._root / "owners" / owner / f"{self._folder.name}.{key}.claim").exists():
+                    claim.parent.mkdir(parents=True, exist_ok=True, mode=0o700)
+                    claim.touch()
+                    made.append(claim)
+        except OSError:
+            for claim in made:  # an entry with some of its owners would outlive the purge of the others
+                with contextlib.suppress(OSError):
+                    claim.unlink()
+            return False
+        return bool(self._limit)
+
+    def put(self, key: str, arrays: Arrays, owners: Collection[str] = ()) -> None:
+        """An entry without owners goes at every purge."""
+        if not self.claim(key, owners):
             return
         content = save({**{n: np.ascontiguousarray(a) for n, a in arrays.items()}, "checksum": _checksum(key, arrays)})
         with contextlib.suppress(OSError):
@@ -73,17 +140,22 @@ class DiskCache:
 
     def _trim(self) -> None:
         """Delete the entries that were used longest ago, until the cache is within its limit."""
-        entries = []
-        for path in self._root.rglob("*.safetensors"):
+        found = []
+        for path in self._root.rglob("*.safetensors"):  # which passes over other users' folders
             with contextlib.suppress(OSError):
                 stat = path.stat()
-                entries.append((stat.st_mtime, stat.st_size, path))
+                found.append((stat.st_mtime, stat.st_size, path))
         total = 0
-        for _, size, path in sorted(entries, reverse=True):
+        for _, size, path in sorted(found, reverse=True):
             total += size
             if total > self._limit:
                 with contextlib.suppress(OSError):
                     path.unlink()
+        if total > self._limit:
+            with contextlib.suppress(OSError):
+                for claim, entry in claims(self._root):
+                    if not entry.exists() and time.time() - claim.stat().st_mtime > _CLAIM_SECONDS:
+                        claim.unlink()
 
 
 def _checksum(key: str, arrays: Arrays) -> NDArray[np.uint8]:

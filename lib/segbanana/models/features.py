@@ -3,13 +3,15 @@
 import threading
 from collections.abc import Mapping, Sequence
 from functools import cached_property, lru_cache
+from weakref import WeakKeyDictionary
 
 import numpy as np
 import torch
 from cachetools import LRUCache
 from numpy.typing import NDArray
 
-from segbanana.cache import DiskCache, content_key
+from segbanana.cache import DiskCache, content_key, owner_of
+from segbanana.imaging.view import View
 from segbanana.models.device import pick_device
 from segbanana.models.dino import Dino
 from segbanana.models.sam import Sam
@@ -20,6 +22,14 @@ Features = Mapping[str, torch.Tensor]
 MEMORY_BYTES = 500_000_000
 BATCH = 8
 """Canvases to ask for at once: enough to fill a GPU or four cores, and few enough that a cancel is soon seen."""
+_OWNERS: WeakKeyDictionary[View, str] = WeakKeyDictionary()
+
+
+def owner_in(view: View) -> str:
+    """The scan that a view shows, as the cache names it."""
+    if view not in _OWNERS:
+        _OWNERS[view] = owner_of(view.stack)
+    return _OWNERS[view]
 
 
 class FeatureStore:
@@ -33,10 +43,13 @@ class FeatureStore:
         self.encoded = 0
         """How many canvases went through the model."""
 
-    def get(self, canvases: Sequence[NDArray[np.uint8]], *, keep: bool) -> list[Features]:
-        """`keep` also stores them on disk, which is worth it for supports."""
+    def get(self, canvases: Sequence[NDArray[np.uint8]], *, keep: bool, views: Sequence[View] = ()) -> list[Features]:
+        """`keep` also stores them on disk, which is worth it for supports. `views` say whose each canvas is."""
         device = self._model.device
         keys = [content_key(self._model.weights.revision, device.type, canvas) for canvas in canvases]
+        if keep and views:  # stored ones too: two scans may share a canvas
+            claimed = [self._disk.claim(key, [owner_in(view)]) for key, view in zip(keys, views, strict=True)]
+            keep = all(claimed)
         found = {key: features for key in keys if (features := self._stored(key))}
         missing = list({key: canvas for key, canvas in zip(keys, canvases, strict=True) if key not in found}.items())
         # A CPU gains nothing from batches, and without them a canvas's features never depend on its company.

@@ -1,6 +1,6 @@
 """Turn what the critic measured on a slice into an estimate of Dice, taught by trials on the supports."""
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 
@@ -73,11 +73,11 @@ class Trials:
         models = (settings.models.dino, settings.models.sam, *_own_weights(settings))
         self._terms = (__version__, METHOD, *models, settings.agent)
 
-    def put(self, digest: str, axis: int, others: Sequence[str], trial: Trial) -> None:
+    def put(self, digest: str, axis: int, others: Sequence[str], trial: Trial, owners: Collection[str] = ()) -> None:
         """`axis` is the one that the case was sliced across, and `others` are its supports' digests."""
         arrays = {f"label {label}": rows for label, rows in trial.items()}
         listed = np.frombuffer(" ".join(others).encode(), dtype=np.uint8)
-        self._cache.put(content_key(self._terms, digest, axis), {**arrays, "others": listed})
+        self._cache.put(content_key(self._terms, digest, axis), {**arrays, "others": listed}, owners)
 
     def get(self, digest: str, axis: int, others: Sequence[str]) -> Trial | None:
         """Only while the supports that it had are unchanged, and are at least half of those there are now."""

@@ -8,7 +8,7 @@ from pathlib import Path
 
 import numpy as np
 
-from segbanana.cache import cache_folder
+from segbanana.cache import cache_folder, owner_of
 from segbanana.context import RunContext
 from segbanana.errors import InputError, SegBananaError
 from segbanana.imaging.segmentation import dice
@@ -99,7 +99,7 @@ def _calibrated(
             case.volume, supports=SupportSet(others, cases.labels), plane=slicing.plane, settings=settings
         )
         trials.append(trial_of(session.run(part), case))
-        store.put(case.digest, slicing.axis, had, trials[-1])
+        store.put(case.digest, slicing.axis, had, trials[-1], {owner_of(x.volume.voxels) for x in (case, *others)})
         if store.get(case.digest, slicing.axis, had) is None:
             raise SegBananaError(
                 f"The calibration cannot be kept in {cache_folder()}. "

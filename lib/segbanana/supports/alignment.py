@@ -29,7 +29,7 @@ def aligned(supports: Sequence[LabelledStack], query: LabelledStack, models: Mod
         # The middle of the slice: the corners of a turned square are empty.
         view: View = stack.view(replace(whole.frame, side=0.7 * whole.frame.side))
         canvas = view.canvas(int(along * len(view.stack)))
-        return descriptor(models.dino_features.get([canvas], keep=stack.case is not None)[0]["last"])
+        return descriptor(models.dino_features.get([canvas], keep=stack.case is not None, views=[view])[0]["last"])
 
     def align(support: LabelledStack) -> LabelledStack:
         poses = [replace(support, degrees=turn, mirrored=mirrored) for mirrored in (False, True) for turn in TURNS]

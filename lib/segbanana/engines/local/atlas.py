@@ -5,7 +5,6 @@ from dataclasses import dataclass
 
 import numpy as np
 import torch
-from numpy.typing import NDArray
 from torch import Tensor
 
 from segbanana.agent.task import Example
@@ -25,11 +24,13 @@ MOST_SLICES = 240
 REGISTRATION_CHANNELS = 12
 
 
-def encode(models: Models, recipe: Recipe, canvases: Sequence[NDArray[np.uint8]], keep: bool) -> list[Features]:
-    found = models.dino_features.get(canvases, keep=keep)
+def encode(models: Models, recipe: Recipe, slices: Sequence[tuple[View, int]], keep: bool) -> list[Features]:
+    canvases, views = [view.canvas(index) for view, index in slices], [view for view, _ in slices]
+    found = models.dino_features.get(canvases, keep=keep, views=views)
     if all(name in features for features in found for name, *_ in recipe.layers):
         return found
-    return [{**dino, **sam} for dino, sam in zip(found, models.sam_features.get(canvases, keep=keep), strict=True)]
+    more = models.sam_features.get(canvases, keep=keep, views=views)
+    return [{**dino, **sam} for dino, sam in zip(found, more, strict=True)]
 
 
 @dataclass(frozen=True, eq=False)
@@ -53,7 +54,7 @@ class Atlas:
         context: RunContext,
     ) -> "Atlas":
         def features_of(*batch: Example) -> list[Features]:
-            return encode(models, recipe, [each.view.canvas(each.index) for each in batch], batch[0].case is not None)
+            return encode(models, recipe, [(each.view, each.index) for each in batch], batch[0].case is not None)
 
         taught, descriptors = [*examples, *variants], []
         for n in range(0, len(taught), BATCH):
@@ -81,11 +82,11 @@ class Atlas:
         )
 
     def features(self, view: View, index: int, *, keep: bool = False) -> Features:
-        return encode(self.models, self.recipe, [view.canvas(index)], keep)[0]
+        return encode(self.models, self.recipe, [(view, index)], keep)[0]
 
     def describe(self, slices: Sequence[tuple[View, int]]) -> list[Vectors]:
         """Descriptors of the query's slices. They are encoded together, and their features stay in memory."""
-        found = encode(self.models, self.recipe, [view.canvas(index) for view, index in slices], False)
+        found = encode(self.models, self.recipe, slices, False)
         return [descriptor(features["last"]) for features in found]
 
     def columns(self, view: View, index: int, *, keep: bool = False) -> Tensor:

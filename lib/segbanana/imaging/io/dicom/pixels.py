@@ -9,6 +9,7 @@ import numpy as np
 import SimpleITK as sitk
 from numpy.typing import NDArray
 
+from segbanana.cache import SCRATCH_PREFIX
 from segbanana.imaging.io.raster import Unusable
 
 _RLE = "1.2.840.10008.1.2.5"
@@ -57,7 +58,7 @@ def _through_gdcm(dataset: Any) -> NDArray:
     bare.SOPClassUID, bare.SOPInstanceUID = _SECONDARY_CAPTURE, pydicom.uid.generate_uid()
     save(bare, buffer := io.BytesIO(), dataset.file_meta.TransferSyntaxUID)
     try:
-        with tempfile.TemporaryDirectory() as folder:
+        with tempfile.TemporaryDirectory(prefix=SCRATCH_PREFIX) as folder:
             (path := Path(folder, "pixels.dcm")).write_bytes(buffer.getvalue())
             return sitk.GetArrayFromImage(sitk.ReadImage(str(path), imageIO="GDCMImageIO"))
     except OSError as error:  # or else a full disk would be taken for a damaged file
