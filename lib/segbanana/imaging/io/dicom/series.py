@@ -1,6 +1,7 @@
 """Read a DICOM folder or file as a scan, with one K for each slice."""
 
 from collections import defaultdict
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -21,7 +22,22 @@ _LEAST_TILT_DEGREES = 0.1
 
 def read(path: Path, choice: Choice) -> Raster:
     with quietly():
-        stack = choose(stacks_of(_planes(path)), choice)
+        stack = choose(stacks_in(path), choice)
+    raster = read_stack(stack)
+    if path.is_file() and len(stack.planes) == 1 and stack.first.modality in ("CT", "MR", "PT"):
+        warning = "this file is one slice. To read the whole series, give its folder."
+        return replace(raster, warnings=(*raster.warnings, warning))
+    return raster
+
+
+def stacks_in(path: Path) -> list[Stack]:
+    """From the headers alone."""
+    with quietly():
+        return stacks_of(_planes(path))
+
+
+def read_stack(stack: Stack) -> Raster:
+    with quietly():
         counts = [len(planes) for planes in stack.slices]
         if not stack.is_full:
             raise Unusable(
@@ -31,8 +47,6 @@ def read(path: Path, choice: Choice) -> Raster:
         limits.check_voxels((*stack.planes[0].size, len(counts), counts[0], *[3] * stack.first.colour))
         array = _voxels(stack)
     header, warnings = _geometry(stack, array)
-    if path.is_file() and len(stack.planes) == 1 and stack.first.modality in ("CT", "MR", "PT"):
-        warnings.append("this file is one slice. To read the whole series, give its folder.")
     colour = stack.first.colour
     return Raster(array, header, colour, warnings=(*stack.warnings, *warnings), channels=3 if colour else 1)
 
@@ -42,7 +56,7 @@ def _planes(path: Path) -> list[Plane]:
     for file in dicom_files(path):
         with reading(file):
             dataset = read_dataset(file)
-            if _is_scan(dataset):
+            if is_scan(dataset):
                 planes += planes_of(file, dataset)
             else:
                 others.add(str(dataset.get("Modality") or "other"))
@@ -54,7 +68,7 @@ def _planes(path: Path) -> list[Plane]:
     raise Unusable(f"it is a folder without DICOM files. Give a DICOM folder, or a file that ends in {formats}.")
 
 
-def _is_scan(dataset: Any) -> bool:
+def is_scan(dataset: Any) -> bool:
     kind = dataset.get("SOPClassUID") or dataset.file_meta.get("MediaStorageSOPClassUID")
     if kind and "Directory" in kind.name:
         return False
