@@ -1,0 +1,32 @@
+"""Find the scan of each mask in a batch's output, by listing the cases as the batch did."""
+
+from pathlib import Path
+
+from segbanana.cohort.batch.job import Options
+from segbanana.cohort.batch.listing import list_cases
+from segbanana.cohort.batch.state import Folder
+from segbanana.cohort.mask_pairs import MaskPair, reports_in
+from segbanana.errors import InputError
+from segbanana.imaging.io.choice import Choice
+from segbanana.supports.layout import _by_stem, _stem
+
+
+def is_batch(masks: Path) -> bool:
+    return Folder(masks).state.is_dir()
+
+
+def batch_pairs(source: Path, output: Path) -> tuple[list[MaskPair], list[str]]:
+    """`source` is the folder or the case table that the batch was given."""
+    folder, masks = Folder(output), dict[str, list[Path]]()
+    cases, warnings = list_cases(source, lambda cells: Options(series=cells.get("series")), others=[output.resolve()])
+    for stem, files in _by_stem(folder.cases).items():
+        masks.setdefault(_stem(stem), []).extend(files)
+    pairs, reports = [], reports_in(folder.cases)
+    for case in cases:
+        saved = folder.read(case).saved
+        choice = Choice(case.options.series, frame=saved.frames[0].frame if saved and len(saved.frames) == 1 else None)
+        own = masks.pop(case.stem, [])
+        pairs.append(MaskPair(case.name, case.name, [case.image], own, report=reports.get(case.stem), choice=choice))
+    if not any(pair.masks for pair in pairs):
+        raise InputError("The batch has no mask for any of these scans. Give the folder or table that it ran on.")
+    return pairs, [*warnings, *[f"{len(masks)} of the batch's masks have no scan, and were left out."] * bool(masks)]

@@ -1,0 +1,133 @@
+"""Find which masks belong to which scan, and what their values are called."""
+
+import re
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+from segbanana.errors import InputError
+from segbanana.imaging.io import split_ending
+from segbanana.imaging.io.choice import Choice
+from segbanana.imaging.io.dicom.files import is_dicom
+from segbanana.supports.dataset_json import Dataset, read_dataset_json
+from segbanana.supports.datastore import INDEX_NAME, Datastore, read_datastore
+from segbanana.supports.json_file import read_json_object
+from segbanana.supports.layout import _LABEL_SUFFIX, _by_stem, _contents, _shown, _some, _stem
+
+_REPORT = re.compile(r"(.*?)(\.frame-\d+)?\.report\.json")
+
+
+@dataclass(frozen=True)
+class MaskPair:
+    case: str
+    stem: str
+    """What the folder's tables call the case. It is also `case`, unless it names a patient."""
+    images: list[Path]
+    masks: list[Path]
+    """More or fewer than one of either is this case's own failure."""
+    names: Mapping[int, str] = field(default_factory=dict)
+    """By value, as saved with this very case."""
+    report: Path | None = None
+    choice: Choice = field(default_factory=Choice)
+    """The series, channel and frame that a table gives for this case."""
+
+
+def find_masks(
+    images: Path, masks: Path | None, names: Path | None, channel: int | None
+) -> tuple[list[MaskPair], Dataset, list[str]]:
+    """The pairs, the label table, and warnings. Without `masks`, `images` is a study or a supports folder."""
+    try:
+        dataset, datastore = _tables(images, masks, names)
+        scans, labels = _by_case(images, masks, datastore)
+        beside = {file.parent for files in labels.values() for file in files}
+        reports = {(folder, stem): file for folder in beside for stem, file in reports_in(folder).items()}
+    except OSError as error:
+        raise InputError(f"The scans or the masks cannot be listed ({error.strerror}). Check who owns them.") from None
+    found: dict[str, list[Path]] = {}
+    for stem, files in labels.items():
+        found.setdefault(_scan_of(stem, files[0], scans, dataset, channel), []).extend(files)
+    if not found.keys() & scans.keys():
+        raise InputError(
+            f"None of the {len(found)} masks has a scan with the same name. "
+            "Name each pair alike, as in images/case1.nii.gz and masks/case1.nii.gz."
+        )
+    pairs = []
+    for place, (scan, files) in enumerate(found.items(), 1):
+        own = scans.get(scan, [])
+        stem = scan[:-5] if scan[:-5] in labels and re.search(r"_\d{4}$", scan) else scan  # nnU-Net's channel
+        files = [file for file in files if file.name in datastore.label_files] or files
+        report = next(filter(None, (reports.get((x.parent, split_ending(x.name)[0])) for x in files)), None)
+        report = report or reports.get((files[0].parent, stem))
+        case = _shown(stem, (own or files)[0], place)
+        pairs.append(
+            MaskPair(case, stem, own, files, datastore.names.get(stem, {}), report, dataset.choice(stem, channel))
+        )
+    measured = {pair.stem for pair in pairs}
+    bare = [x for x in scans if x not in found and re.sub(r"_\d{4}$", "", x) not in measured]
+    shown = [_shown(stem, scans[stem][0], place) for place, stem in enumerate(bare, len(pairs) + 1)]
+    return pairs, dataset, [f"Scans without a mask were left out: {_some(shown)}."] if bare else []
+
+
+def reports_in(folder: Path) -> dict[str, Path]:
+    """By their labelmap's stem. Every frame's report has the same labels, so one serves."""
+    return {match[1]: file for file in sorted(folder.iterdir()) if (match := _REPORT.fullmatch(file.name))}
+
+
+def read_report(path: Path) -> tuple[dict[int, str], list[str]]:
+    """The names by value in one of our reports, and the files that were written with it."""
+    report: dict[str, Any] = read_json_object(path)
+    try:
+        names = {int(value): str(name) for name, value in report["labels"].items()}
+        return names, list(report.get("provenance", {}).get("outputs", ()))
+    except (AttributeError, KeyError, TypeError, ValueError):
+        raise InputError(f"{path}: it is not a SegBanana report. Move it away.") from None
+
+
+def _tables(images: Path, masks: Path | None, names: Path | None) -> tuple[Dataset, Datastore]:
+    near = (masks.absolute(), *masks.absolute().parents[:2], images) if masks else (images,)
+    # Two folders up is a study only for labels/final.
+    near = tuple(x for n, x in enumerate(near) if n != 2 or (masks and (masks.is_file() or masks.name == "final")))
+    table = names or next((x for folder in near if (x := folder / "dataset.json").is_file()), None)
+    is_final = masks is None or "final" in (masks.absolute().name, masks.absolute().parent.name)
+    studies = masks.absolute().parents[:3] if masks else (images,)
+    index = next((x for folder in studies if is_final and (x := folder / INDEX_NAME).is_file()), None)
+    return read_dataset_json(table) if table else Dataset(), read_datastore(index) if index else Datastore()
+
+
+def _by_case(
+    images: Path, masks: Path | None, datastore: Datastore
+) -> tuple[dict[str, list[Path]], dict[str, list[Path]]]:
+    if masks is None:
+        try:
+            scans, labels, _ = _contents(images, datastore)
+        except InputError:
+            raise InputError(
+                "IMAGES is not a study with labels/final/, nor a supports folder. Give MASKS too."
+            ) from None
+    else:
+        scans = _by_stem(images) if images.is_dir() else {}
+        labels = _by_stem(masks) if masks.is_dir() else {_stem(masks.name): [masks]}
+        paired = any(_scan_of(stem, files[0], scans, Dataset(), None) in scans for stem, files in labels.items())
+        is_series = any(is_dicom(file) for files in scans.values() for file in files)
+        if images.is_file() or (not paired and (masks.is_file() or is_series)):
+            scans = {(stem := _stem(images.resolve().name if images.is_dir() else images.name)): [images]}
+            own = [x for name, files in labels.items() for x in files if stem in _meanings(name) and x != images]
+            return scans, {stem: own or [masks]}  # else a folder with one mask a structure
+    # Masks may lie among the scans, and so do a server's own folders.
+    if masks and masks.resolve() == images.resolve():
+        labels = {x: files for x, files in labels.items() if any(y != x and y in scans for y in _meanings(x))}
+        scans = {stem: files for stem, files in scans.items() if stem not in labels}
+    scans = {x: files for x, files in scans.items() if not (x in ("labels", "segbanana") and files[0].is_dir())}
+    return scans, labels
+
+
+def _meanings(stem: str) -> tuple[str, ...]:
+    """The scans' names that a mask's may stand for. Slicer saves a correction as case.nii.gz.seg.nrrd."""
+    return stem, _stem(stem), _LABEL_SUFFIX.sub("", _stem(stem))
+
+
+def _scan_of(stem: str, mask: Path, scans: Mapping[str, list[Path]], dataset: Dataset, channel: int | None) -> str:
+    listed = _stem(dataset.images_by_label.get(mask.name, ""))
+    names = (listed, *_meanings(stem), f"{stem}_{dataset.choice(stem, channel).channel or 0:04}")
+    return next((name for name in names if name in scans and scans[name] != [mask]), stem)
