@@ -126,7 +126,16 @@ def load_settings(config: Path | None = None, **overrides: Any) -> Settings:
         settings = Settings(**_read(config) | local) if config else Settings()
     except InputError as error:
         raise InputError(f"{config}: {error}") from None
+    if config:
+        models = {role: _beside(config, source) for role, source in settings.models.model_dump().items()}
+        settings = settings.changed(models=models)
     return settings.changed(**given)
+
+
+def _beside(config: Path, source: str) -> str:
+    """A folder such as ./dino that is not in the working folder may have been copied along with the settings."""
+    folder = config.resolve().parent / source
+    return str(folder) if source.startswith(("./", ".\\")) and folder.is_dir() and not Path(source).is_dir() else source
 
 
 def _read(config: Path) -> dict[str, Any]:

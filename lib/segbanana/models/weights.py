@@ -68,11 +68,16 @@ def _from_hub(name: str, also: Sequence[str]) -> Path:
             if _is_complete(folder) and all((folder / each).is_file() for each in also):
                 return folder
     cause = getattr(failure, "strerror", None) or (type(failure).__name__ if failure else "it has no model.safetensors")
+    if "certificate" in str(failure).lower():  # OpenSSL, Windows and macOS each have their own words
+        raise ModelError(
+            f"The model {name} could not be downloaded: the server's certificate is not trusted.\n"
+            "Behind a proxy, set SSL_CERT_FILE to a PEM file with its root certificate."
+        ) from failure
     files = ", ".join(("config.json", *also))
     raise ModelError(
         f"The model {name} is not a folder and could not be downloaded ({cause}).\n"
         f"Check the name and the network. Or copy {files} and model.safetensors from https://huggingface.co/{name} "
-        "into a folder, and name that folder under [models] in a --config file."
+        "into a folder, and name that folder under [models] in a --config file. `segbanana download DIR` does both."
     ) from failure
 
 

@@ -11,7 +11,7 @@ from google.genai import types
 from pydantic import BaseModel, ValidationError
 
 from segbanana.agent.task import Failure
-from segbanana.cache import DiskCache, content_key
+from segbanana.cache import DiskCache, content_key, owner_of
 from segbanana.context import RunContext
 from segbanana.engines.gemini.connection import connect
 from segbanana.engines.gemini.faults import NotSent, Transient, Unusable, classify
@@ -50,6 +50,7 @@ class Service:
         self._prices = {model: price_of(model, settings) for model in (settings.gemini.painter, settings.gemini.vision)}
         self._connection = connect(settings)
         self._cache = DiskCache("replies", settings.cache_gb) if settings.cache_gb else None
+        self._owners: frozenset[str] = frozenset()
         self._worker = threading.local()
         self.ledger, self._unanswered = Ledger(settings.max_cost), 0
         self.versions: set[tuple[str, str]] = set()
@@ -58,6 +59,10 @@ class Service:
     @property
     def name(self) -> str:
         return "Vertex AI" if self._connection.vertex else "Gemini Developer API"
+
+    def about(self, *scans: np.ndarray) -> None:
+        """The voxels of every scan that later prompts may show, so that a purge of any other spares their replies."""
+        self._owners = frozenset(map(owner_of, scans))
 
     def start_run(self) -> None:
         """Each run has its own cap."""
@@ -126,7 +131,7 @@ class Service:
         key = content_key(
             REPLY_FORMAT, self._connection.endpoint, model, config, sample, prompt.text, *map(_array, prompt.pictures)
         )
-        if self._cache and (stored := self._cache.get(key)):
+        if self._cache and (stored := self._cache.get(key, self._owners)):
             self.ledger.count("cached")
             self.versions.add((model, stored["version"].tobytes().decode()))
             return parse(stored["content"].tobytes())
@@ -146,7 +151,7 @@ class Service:
         self.versions.add((model, version))
         result = parse(content)  # first: a refusal is not cached, so that another run asks again
         if self._cache:
-            self._cache.put(key, {"content": _array(content), "version": _array(version.encode())})
+            self._cache.put(key, {"content": _array(content), "version": _array(version.encode())}, self._owners)
         return result
 
     def _sent(self, model: str, prompt: Prompt, config: dict[str, Any]) -> types.GenerateContentResponse:

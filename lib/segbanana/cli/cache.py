@@ -1,0 +1,52 @@
+"""`segbanana cache`."""
+
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+from typer import Option
+
+from segbanana.cli.options import Config
+from segbanana.errors import InputError
+
+if TYPE_CHECKING:
+    from segbanana.cohort.purging import Entry
+
+
+def cache(
+    purge: Annotated[
+        list[Path] | None, Option(metavar="SCAN", help="Remove all that was derived from this scan. Repeats.")
+    ] = None,
+    clear: Annotated[bool, Option("--clear", help="Remove everything.")] = False,
+    config: Config = None,
+) -> None:
+    """Show the cache's place and size, purge one case from it, or clear it."""
+    if purge and clear:
+        raise InputError("--purge keeps the other cases, and --clear keeps nothing. Give one of them.")
+
+    from segbanana.cache import cache_folder
+    from segbanana.cli.display import say
+    from segbanana.cohort import purging
+    from segbanana.settings import load_settings
+
+    limit = load_settings(config).cache_gb
+    if clear:
+        say(f"Removed {_amount(purging.purge(None))}.\n")
+    if purge:
+        gone = purging.purge({owner for scan in purge for owner in purging.owners_in(scan)})
+        say(f"Removed what was derived from {'that scan' if len(purge) == 1 else 'those scans'}:")
+        say(f"  {_amount([entry for entry in gone if entry.owners])}")
+        if unowned := [entry for entry in gone if not entry.owners]:
+            say("Also removed what does not record its scan, such as an earlier version's entries:")
+            say(f"  {_amount(unowned)}")
+        say()
+    held = purging.contents()
+    say(f"Folder    {cache_folder()}\nLimit     {limit:g} GB\nHeld      {_amount(held)}")
+    for kind in sorted({entry.kind for entry in held}):
+        say(f"  {kind:10}{_amount([entry for entry in held if entry.kind == kind])}")
+    if unowned := [entry for entry in held if not entry.owners]:
+        say(f"Any purge also removes what does not record its scan: {_amount(unowned)}.")
+
+
+def _amount(entries: "list[Entry]") -> str:
+    megabytes = sum(entry.size for entry in entries) / 1e6
+    return f"{len(entries):,} {'entry' if len(entries) == 1 else 'entries'}, {megabytes:,.1f} MB"

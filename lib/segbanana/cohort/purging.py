@@ -1,0 +1,88 @@
+"""Show what the cache holds, and remove what was derived from a scan."""
+
+import shutil
+import tempfile
+import time
+from collections.abc import Collection, Iterator
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass
+from pathlib import Path
+
+from segbanana.cache import SCRATCH_PREFIX, VERSION, cache_folder, claims, entries, owner_of
+from segbanana.errors import SegBananaError
+from segbanana.imaging.io.choice import Choice
+from segbanana.imaging.io.dicom.series import read_stack, stacks_in
+from segbanana.imaging.io.opening import blaming, decoding, open_raster
+from segbanana.imaging.io.raster import Unusable
+from segbanana.imaging.io.volumes import _checked, _intensities
+from segbanana.imaging.volume import Volume
+
+_IN_USE_SECONDS = 60
+"""A scratch folder lives while one file is decoded."""
+
+
+@dataclass(frozen=True)
+class Entry:
+    path: Path
+    size: int
+    owners: frozenset[str]
+
+    @property
+    def kind(self) -> str:
+        return self.path.parent.parent.name
+
+
+def contents() -> list[Entry]:
+    owners: dict[Path, set[str]] = {}
+    with _explained():
+        found = list(entries(_root()))  # first: an entry is claimed before it is written
+        for claim, path in claims(_root()):
+            owners.setdefault(path, set()).add(claim.parent.name)
+    return [Entry(path, status.st_size, frozenset(owners.get(path, ()))) for path, status in found]
+
+
+def owners_in(scan: Path) -> set[str]:
+    """One for every series, channel and frame, since a run may have read any of them."""
+    owners = set()
+    with blaming(scan, "scan"), decoding():
+        for raster in map(read_stack, stacks_in(scan)) if scan.is_dir() else [open_raster(scan)]:
+            for channel in (*range(raster.channels), *[None] * raster.colour):
+                for array in Choice(channel=channel).pick(raster, every_frame=True).values():
+                    with suppress(Unusable):  # a blank frame was never segmented
+                        owners.add(owner_of(_checked(Volume(_intensities(array), raster.grid)).voxels))
+    return owners
+
+
+def purge(owners: Collection[str] | None) -> list[Entry]:
+    """Remove the entries of these owners, or with None all. Those without an owner go too: they may be anyone's."""
+    gone = [x for x in contents() if owners is None or not x.owners or not x.owners.isdisjoint(owners)]
+    paths = {entry.path for entry in gone}
+    with _explained():
+        for path in paths:
+            path.unlink(missing_ok=True)
+        # Last, so that a purge that was cut short can be run again.
+        for claim, path in list(claims(_root())):
+            if path in paths or owners is None or claim.parent.name in owners:
+                claim.unlink(missing_ok=True)
+                with suppress(OSError):  # it holds other claims
+                    claim.parent.rmdir()
+    for folder in Path(tempfile.gettempdir()).glob(f"{SCRATCH_PREFIX}*"):
+        with suppress(OSError):  # it is another user's
+            if time.time() - folder.stat().st_mtime > _IN_USE_SECONDS:
+                shutil.rmtree(folder)
+    return gone
+
+
+def _root() -> Path:
+    return cache_folder() / f"v{VERSION}"
+
+
+@contextmanager
+def _explained() -> Iterator[None]:
+    try:
+        yield
+    except OSError as error:
+        raise SegBananaError(
+            f"{error.filename}: {error.strerror}, so part of the cache was left as it is.\n"
+            "Stop other SegBanana runs, and try again as the user who owns that folder."
+        ) from error

@@ -1,0 +1,49 @@
+"""A folder of weights that works wherever it is copied to."""
+
+import filecmp
+import json
+import shutil
+from collections.abc import Iterator
+from pathlib import Path
+
+from segbanana.atomic import atomic_path
+from segbanana.errors import InputError, SegBananaError
+from segbanana.models.weights import FILES, TOKENIZER, Weights, find_weights
+from segbanana.settings import ModelSettings, load_settings
+
+SETTINGS_NAME = "settings.toml"
+
+
+def copy_models(models: ModelSettings, folder: Path) -> Iterator[tuple[Weights, int]]:
+    """Yields each model and its bytes. The settings file comes last, and one that is there already is kept."""
+    try:
+        folder.mkdir(parents=True, exist_ok=True)
+        lines, places, settings = [], {}, folder / SETTINGS_NAME
+        for role, source in models.model_dump().items():
+            also = TOKENIZER if role == "text" else ()
+            weights = find_weights(source, also)
+            # Reports call a model by its folder's name.
+            place = places[role] = Path(role, weights.name.rpartition("/")[2])
+            files = [file for pattern in (*FILES, *also) for file in weights.folder.glob(pattern)]
+            for file in files:
+                _copy(file, folder / place / file.name)
+            path = json.dumps(f"./{place.as_posix()}", ensure_ascii=False)
+            lines.append(f"{role} = {path}  # {weights.name}, revision {weights.revision}")
+            yield weights, sum(file.stat().st_size for file in files)
+        if not settings.exists():
+            head = ["# Give this file as --config. Other settings go above [models].", "version = 1", "", "[models]"]
+            with atomic_path(settings) as temporary:
+                temporary.write_text("\n".join([*head, *lines, ""]), encoding="utf-8")
+    except OSError as error:
+        raise SegBananaError(f"{folder}: cannot write it ({error.strerror}). Check it and its free space.") from error
+    named = load_settings(settings).models.model_dump()
+    if any(Path(named[role]).resolve() != (folder / place).resolve() for role, place in places.items()):
+        raise InputError(f"{settings} names other models, and was kept. Move it away, and run this again.")
+
+
+def _copy(source: Path, target: Path) -> None:
+    """The content, since the hub's cache holds links."""
+    if not (target.is_file() and filecmp.cmp(source, target, shallow=False)):
+        target.parent.mkdir(parents=True, exist_ok=True)
+        with atomic_path(target) as temporary:
+            shutil.copyfile(source, temporary)
