@@ -25,5 +25,5 @@ install: $(INSTALLED)
 $(INSTALLED): pyproject.toml setup.py
 	test -x $(BIN)/pip || $(PYTHON) -m venv $(VENV)
 	$(BIN)/python -m pip install "pip>=25.1"
-	$(BIN)/python -m pip install -e ".[$$($(BIN)/python -c 'import sys; print("dev,server" if sys.version_info < (3, 13) else "dev")')]"
+	$(BIN)/python -m pip install -e ".[$$($(BIN)/python -c 'import sys; print("dev,cluster,server" if sys.version_info < (3, 13) else "dev,cluster")')]"
 	touch $@

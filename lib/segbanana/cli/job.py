@@ -9,10 +9,10 @@ import typer
 
 from segbanana.cli.display import progress_bar, say
 from segbanana.cli.failures import PARTIAL
-from segbanana.imaging.io.endings import PICTURES, split_ending
+from segbanana.imaging.io.endings import split_ending
 from segbanana.imaging.volume import Volume
-from segbanana.pipeline.frames import AllFrames
-from segbanana.pipeline.outputs import Outputs, check_output, shown_path
+from segbanana.pipeline.frames import Frames
+from segbanana.pipeline.outputs import Outputs, check_output, default_ending, shown_path
 from segbanana.pipeline.result import Result
 from segbanana.pipeline.session import Session
 
@@ -26,24 +26,23 @@ def default_output(image: Path, volume: Volume, frames: int = 1, **chosen: objec
     `chosen` says which part of the file was read, so that one part's result never replaces another's.
     """
     image = image if image.name not in ("", "..") else image.resolve()
-    stem, ending = split_ending(image.name)
+    stem = split_ending(image.name)[0]
     parts = "".join(re.sub(r"[^\w.]+", "-", f"-{key}-{value}") for key, value in chosen.items() if value is not None)
-    flat = ending in PICTURES and volume.grid.shape[2] == frames == 1
-    return image.parent / f"{stem}{parts}-labels{'.png' if flat else '.nii.gz'}"
+    return image.parent / f"{stem}{parts}-labels{default_ending(image, volume, frames)}"
 
 
 def run_and_save(session: Session, output: Path, overwrite: bool, inputs: list[Path]) -> tuple[Result, Outputs]:
-    # Before any model loads: nobody should wait for a result that cannot be saved.
     check_output(output, session.volume, overwrite, inputs)
-    _announce(session.estimate())
     with progress_bar() as context:
         result = session.run(context)
     return result, result.save(output, overwrite)
 
 
 def run_and_save_frames(
-    frames: AllFrames, output: Path, overwrite: bool, inputs: list[Path]
+    frames: Frames, output: Path, overwrite: bool = False, inputs: Sequence[Path] = ()
 ) -> tuple[list[Result], list[Outputs]]:
+    """`inputs` are files that the run read besides the scan and its guidance."""
+    # Before any model loads: nobody should wait for a result that cannot be saved.
     frames.check_output(output, overwrite, inputs)
     _announce(frames.estimate())
     with progress_bar() as context:
@@ -62,11 +61,11 @@ def _announce(estimate: "Estimate | None") -> None:
 
 
 def finish(result: Result, saved: Outputs) -> None:
-    """Say what was written, and end with the status of a partial result if it is one."""
     finish_frames([result], [saved])
 
 
 def finish_frames(results: Sequence[Result], saved: Sequence[Outputs]) -> None:
+    """Say what was written, and end with the status of a partial result if it is one."""
     first = saved[0]
     labelmap, html, json = (shown_path(path, results[0].volume) for path in (first.labelmap, first.html, first.json))
     say(f"\nLabelmap  {labelmap}\nReport    {html}\n          {json}")

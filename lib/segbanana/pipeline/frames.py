@@ -1,10 +1,10 @@
-"""Every frame of a 4D scan: one session a frame, and one labelmap for them all."""
+"""The chosen frames of a scan, be it one or all: one session a frame, and one labelmap for them all."""
 
 import os
-from collections.abc import Sequence
+from collections.abc import Callable, Collection, Sequence
 from dataclasses import replace
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, Literal
 
 from segbanana.context import RunContext
 from segbanana.errors import InputError
@@ -26,8 +26,8 @@ if TYPE_CHECKING:
     from segbanana.engines.gemini.estimate import Estimate
 
 
-class AllFrames:
-    """Takes the arguments of `Session`, and checks them against every frame when it is made."""
+class Frames:
+    """Takes the arguments of `Session`, and checks them against every chosen frame when it is made."""
 
     def __init__(
         self,
@@ -37,16 +37,19 @@ class AllFrames:
         drawn: LabelSource | None = None,
         series: int | str | None = None,
         channel: int | None = None,
+        frame: int | Literal["all"] | None = None,
         settings: Settings | None = None,
         skills: SkillFiles = None,
         **guidance: Any,
     ) -> None:
-        self.volumes = read_chosen(image, Choice(series, channel, shared_channel=bool(supports)), every_frame=True)
+        self.volumes = chosen_frames(image, series, channel, frame, has_supports=bool(supports))
         self._inputs = (*paths_of(image, supports), *label_paths(drawn))
         self._settings = settings or Settings()
         cases = read_supports(supports, channel=channel) if supports else None
         self._guidance = {"supports": cases, "drawn": drawn, "skills": skill_files(skills, supports), **guidance}
-        self._estimates = [self._session(volume, self._settings).estimate() for volume in self.volumes]
+        self._first: Session | None = self._session(self.volumes[0], self._settings)
+        later = (self._session(volume, self._settings).estimate() for volume in self.volumes[1:])
+        self._estimates = [self._first.estimate(), *later]
         # Drawn slices are locked, and anatomy moves from frame to frame.
         if drawn is not None and len(self.volumes) > 1 and not has_frames(drawn):
             raise InputError(
@@ -66,32 +69,54 @@ class AllFrames:
             cost_usd=sum(estimate.cost_usd for estimate in each),
         )
 
-    def check_output(self, path: Path, overwrite: bool = False, inputs: Sequence[Path] = ()) -> None:
-        check_output(path, self.volumes[0], overwrite, (*self._inputs, *inputs), len(self.volumes))
+    def check_output(
+        self, path: Path, overwrite: bool = False, inputs: Sequence[Path] = (), own: Collection[str] = ()
+    ) -> None:
+        check_output(path, self.volumes[0], overwrite, (*self._inputs, *inputs), len(self.volumes), own)
 
     def run(self, context: RunContext | None = None) -> list[Result]:
         context, count = context or RunContext(), len(self.volumes)
         results: list[Result] = []
         for number, volume in enumerate(self.volumes):
-            spent = sum(result.report["usage"].get("cost_usd", 0) for result in results)
+            spent = sum(each.report["usage"].get(key, 0) for each in results for key in ("cost_usd", "unconfirmed_usd"))
             settings = self._settings.changed(max_cost=max(self._settings.max_cost - spent, 0.0))
             part = context.part(number, count, f"Frame {number}: " if count > 1 else "")
             # A session holds its scan's features, so only one lives at a time.
-            results.append(self._session(volume, settings).run(part))
+            results.append((self._first or self._session(volume, settings)).run(part))
+            self._first = None
         return with_one_table(results)
 
-    def save(self, results: Sequence[Result], path: Path, overwrite: bool = False) -> list[Outputs]:
+    def save(
+        self,
+        results: Sequence[Result],
+        path: Path,
+        overwrite: bool = False,
+        own: Collection[str] = (),
+        announce: Callable[[dict[str, str]], None] | None = None,
+    ) -> list[Outputs]:
         """As `Result.save`: one labelmap, and two reports for each frame."""
-        self.check_output(path, overwrite)
-        return write_outputs(path, [(result.volume, result.segmentation, result.report) for result in results])
+        self.check_output(path, overwrite, own=own)
+        return write_outputs(path, [(each.volume, each.segmentation, each.report) for each in results], announce)
 
     def _session(self, volume: Volume, settings: Settings) -> Session:
         try:
             return Session(volume, settings=settings, **self._guidance)
         except InputError as error:
-            if self._guidance["drawn"] is None or volume.frame is None:
+            if self._guidance["drawn"] is None or len(self.volumes) == 1:
                 raise  # nothing else differs between frames
             raise InputError(f"Frame {volume.frame}: {error}") from error.__cause__
+
+
+def chosen_frames(
+    image: ImageSource,
+    series: int | str | None,
+    channel: int | None,
+    frame: int | Literal["all"] | None,
+    *,
+    has_supports: bool,
+) -> list[Volume]:
+    choice = Choice(series, channel, None if frame == "all" else frame, shared_channel=has_supports)
+    return read_chosen(image, choice, every_frame=frame == "all")
 
 
 def with_one_table(results: Sequence[Result]) -> list[Result]:

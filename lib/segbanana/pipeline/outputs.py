@@ -6,7 +6,7 @@ import os
 import re
 import shutil
 import uuid
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
@@ -15,6 +15,7 @@ from segbanana.errors import InputError, SegBananaError
 from segbanana.imaging.io import check_writable_format, split_ending, write_frames
 from segbanana.imaging.io.dicom.files import is_dicom
 from segbanana.imaging.io.dicom.privacy import redact
+from segbanana.imaging.io.endings import PICTURES
 from segbanana.imaging.io.raster import Header
 from segbanana.imaging.segmentation import Segmentation
 from segbanana.imaging.volume import Volume
@@ -35,15 +36,28 @@ class Outputs:
     warnings: tuple[str, ...] = ()
 
 
+def default_ending(image: Path, volume: Volume, frames: int = 1) -> str:
+    flat = split_ending(image.name)[1] in PICTURES and volume.grid.shape[2] == frames == 1
+    return ".png" if flat else ".nii.gz"
+
+
 def check_output(
-    path: Path, volume: Volume, overwrite: bool = False, inputs: Iterable[Path] = (), frames: int = 1
+    path: Path,
+    volume: Volume,
+    overwrite: bool = False,
+    inputs: Iterable[Path] = (),
+    frames: int = 1,
+    own: Collection[str] = (),
 ) -> None:
-    """Raise `InputError` if saving to `path` would fail, or would destroy an input or someone's work."""
+    """Raise `InputError` if saving to `path` would fail, or would destroy an input or someone's work.
+
+    `own` are the hashes of files that the caller knows to be ours, whatever the reports say.
+    """
     check_writable_format(path, volume, frames=frames)
     try:
         if not path.parent.is_dir():
             raise _Refusal("{}: there is no folder {}. Create it, or choose another output.", path, path.parent)
-        with _staging_folder(path.parent):
+        with _staging_folder(path):
             pass  # Permission bits do not tell the whole story on network shares, so try.
         reports = _reports(path, frames)
         existing = [file for file in (path, *(file for pair in reports for file in pair)) if file.exists()]
@@ -54,7 +68,7 @@ def check_output(
         for source in inputs:
             _refuse_input(existing, source, recorded)
         if not overwrite:
-            _refuse_others_work(path, existing, [record for _, record in reports], recorded)
+            _refuse_others_work(path, existing, [record for _, record in reports], recorded, own)
     except _Refusal as refusal:
         text, *paths = refusal.args
         raise InputError(text.format(*(shown_path(each, volume) for each in paths))) from None
@@ -63,23 +77,32 @@ def check_output(
         raise InputError(message) from _cause(error, volume)
 
 
-def write_outputs(path: Path, frames: Sequence[tuple[Volume, Segmentation, Report]]) -> list[Outputs]:
-    """Write one labelmap and each frame's two reports out of sight, and only then move them into place."""
+def write_outputs(
+    path: Path,
+    frames: Sequence[tuple[Volume, Segmentation, Report]],
+    announce: Callable[[dict[str, str]], None] | None = None,
+) -> list[Outputs]:
+    """Write one labelmap and each frame's two reports out of sight, and only then move them into place.
+
+    `announce` gets their hashes, by name, before the first one moves.
+    """
     like, reports, outputs = frames[0][0], _reports(path, len(frames)), []
     try:
-        with _staging_folder(path.parent) as folder:
+        with _staging_folder(path) as folder:
             lost = _write_labelmap([segmentation for _, segmentation, _ in frames], folder, path, like)
-            labelmap = {path.name: _digest(folder / path.name)}
+            labelmap = {path.name: file_hash(folder / path.name)}
             for (volume, segmentation, report), (html, record) in zip(frames, reports, strict=True):
                 saved = with_warnings(report, lost)
                 page = render_html(volume, segmentation, saved)
                 (folder / html.name).write_text(page, encoding="utf-8", errors="replace")
-                digests = {**labelmap, html.name: _digest(folder / html.name), record.name: _self_digest(saved)}
+                digests = {**labelmap, html.name: file_hash(folder / html.name), record.name: _self_digest(saved)}
                 saved["provenance"] = {**saved["provenance"], "outputs": digests}
                 (folder / record.name).write_bytes(to_json(saved))
                 outputs.append(Outputs(labelmap=path, html=html, json=record, warnings=tuple(saved["warnings"])))
             pages, records = zip(*reports, strict=True)
             outdated = _outdated(path, records)
+            if announce:
+                announce({file.name: file_hash(folder / file.name) for file in (path, *pages, *records)})
             # The records move last: after a crash in between, the other files count as someone's work.
             _move_all(folder, (path, *pages, *records))
     except OSError as error:
@@ -91,6 +114,12 @@ def write_outputs(path: Path, frames: Sequence[tuple[Volume, Segmentation, Repor
         with suppress(OSError):
             file.unlink()
     return outputs
+
+
+def remove_leftovers(path: Path) -> None:
+    """What a killed run was about to move to `path`. Only for a caller who knows that no other run is saving there."""
+    for folder in path.parent.glob(f"{_staging_prefix(path)}*"):
+        shutil.rmtree(folder, ignore_errors=True)
 
 
 def shown_path(path: Path, volume: Volume) -> str:
@@ -122,10 +151,14 @@ def _write_labelmap(segmentations: Sequence[Segmentation], folder: Path, path: P
         raise type(error)(str(error).replace(shown_path(folder / path.name, like), shown_path(path, like))) from None
 
 
+def _staging_prefix(path: Path) -> str:
+    return f".segbanana-{hashlib.sha256(os.fsencode(split_ending(path.name)[0])).hexdigest()[:12]}-"
+
+
 @contextmanager
-def _staging_folder(parent: Path) -> Iterator[Path]:
+def _staging_folder(path: Path) -> Iterator[Path]:
     # Not tempfile's: on Windows, files keep that folder's owner-only permissions when they move out of it.
-    folder = parent / f".segbanana-{uuid.uuid4().hex[:12]}"
+    folder = path.with_name(_staging_prefix(path) + uuid.uuid4().hex[:8])
     folder.mkdir()
     try:
         yield folder
@@ -159,21 +192,26 @@ def _refuse_input(existing: list[Path], source: Path, recorded: Mapping[str, str
             # DICOM is read at any depth, and MONAI Label keeps its scans beside labels/.
             in_datastore = (source / "labels/final").is_dir() and file.parent.samefile(source)
             is_scan = is_dicom(file) or (in_datastore and split_ending(file.name)[1])
-            is_read = bool(is_scan) and recorded.get(file.name) != _digest(file)
+            is_read = bool(is_scan) and recorded.get(file.name) != file_hash(file)
         if is_read:
             raise _Refusal("{} is an input of this run, and is never replaced. Choose another output name.", file)
 
 
-def _refuse_others_work(path: Path, existing: list[Path], records: list[Path], recorded: Mapping[str, str]) -> None:
+def _refuse_others_work(
+    path: Path, existing: list[Path], records: list[Path], recorded: Mapping[str, str], own: Collection[str]
+) -> None:
+    def is_unclaimed(file: Path) -> bool:
+        return file.exists() and not (own and file_hash(file) in own)
+
     for record in records:
         # case.nii.gz and case.nrrd share their reports' names.
         for name in _recorded(record):
-            if name != path.name and split_ending(name)[1] and (path.parent / name).exists():
+            if name != path.name and split_ending(name)[1] and is_unclaimed(path.parent / name):
                 raise _Refusal("{} is the report of {}, which would be left without one. " + _REMEDY, record, name)
-    for file in existing:
+    for file in filter(is_unclaimed, existing):
         if file.name not in recorded:
             raise _Refusal("{} exists, and no intact report shows that SegBanana wrote it. " + _REMEDY, file)
-        if file not in records and recorded[file.name] != _digest(file):
+        if file not in records and recorded[file.name] != file_hash(file):
             raise _Refusal("{} was changed after SegBanana wrote it, and may hold corrections. " + _REMEDY, file)
 
 
@@ -193,7 +231,7 @@ def _outdated(path: Path, records: Sequence[Path]) -> list[Path]:
     for record in _records_beside(path):
         if record not in records and path.name in (digests := _recorded(record)):
             html = record.with_suffix(".html")
-            files += [record, html] if html.is_file() and digests.get(html.name) == _digest(html) else [record]
+            files += [record, html] if html.is_file() and digests.get(html.name) == file_hash(html) else [record]
     return files
 
 
@@ -207,7 +245,7 @@ def _recorded(record: Path) -> dict[str, str]:
         return {}
 
 
-def _digest(file: Path) -> str:
+def file_hash(file: Path) -> str:
     with file.open("rb") as stream:
         return hashlib.file_digest(stream, "sha256").hexdigest()
 

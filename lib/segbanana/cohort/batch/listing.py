@@ -1,0 +1,138 @@
+"""The cases of a folder or a case table."""
+
+import re
+import unicodedata
+from collections import Counter
+from collections.abc import Callable, Collection, Mapping
+from pathlib import Path
+
+from segbanana.cohort.batch.job import Case, Options
+from segbanana.cohort.batch.naming import (
+    Entry,
+    case_key,
+    dicom_header,
+    exists,
+    holds_dicom,
+    names_of,
+    numbered,
+    shown_name,
+)
+from segbanana.errors import InputError
+from segbanana.imaging.io import split_ending
+from segbanana.tables import read_table
+
+COLUMNS = ("case", "image", "drawn", "series", "frame", "absent", "click", "box")
+_NOT_SCANS = ("labels", "labelsTr", "labelsTs", "masks", "__MACOSX", "@eaDir")
+_NOTHING = re.compile(r"na|n/a|#n/a|nan|null|none|-", re.IGNORECASE)
+_REMARK = re.compile(r"#.*|((grand |sub)?totals?|sum|mean|average|count)\b[^/\\]*", re.IGNORECASE)
+
+
+def list_cases(
+    source: Path,
+    options_of: Callable[[Mapping[str, str]], Options],
+    drawn: Path | None = None,
+    others: Collection[Path] = (),
+) -> tuple[list[Case], list[str]]:
+    """The cases, and warnings. `options_of` reads a row's cells, and `others` are folders that hold no case."""
+    if not source.exists():
+        raise InputError(f"{source}: no such folder or table. Check the path.")
+    if source.is_file() and split_ending(source.name)[1]:
+        raise InputError(f"{source} is one scan. Give a folder of scans or a CSV table, or use `segbanana segment`.")
+    try:
+        entries, warnings = _folder_entries(source, others) if source.is_dir() else _table_entries(source)
+        if not entries:
+            remedy = "Give the folder that holds the files or DICOM folders, or a table of their paths."
+            raise InputError(f"{source}: it lists no scan. {remedy}")
+        names = names_of(entries, source)
+        if drawn:
+            _add_drawn(entries, names, drawn)
+    except OSError as error:  # without its file, which may be named after a patient
+        raise InputError(f"{source}: cannot read all of it ({error.strerror}). Check who owns it.") from None
+    cases, shown = [], [shown_name(name, entry.image) for name, entry in zip(names, entries, strict=True)]
+    if hidden := sum(name != given for name, given in zip(shown, names, strict=True)):
+        warnings.append(
+            f"The names of {hidden} of the cases could give a patient away, and were replaced. "
+            "`segbanana import` makes pseudonyms with a key."
+        )
+    for name, entry in zip(numbered(shown), entries, strict=True):
+        try:
+            options, fault = options_of(entry.cells), None if entry.image else "its image cell is empty. Fill it in."
+        except InputError as error:
+            options, fault = Options(), str(error)
+        image, fault = entry.image or Path(), fault and f"{entry.place}: {fault}"
+        cases.append(Case(name=name, source=entry.place, image=image, drawn=entry.drawn, options=options, fault=fault))
+    return cases, warnings
+
+
+def _folder_entries(source: Path, others: Collection[Path]) -> tuple[list[Entry], list[str]]:
+    folder = next((source / name for name in ("images", "imagesTs", "imagesTr") if (source / name).is_dir()), source)
+    entries, skipped, loose = [], [], Counter[str]()
+    # By the names themselves: Windows would order paths in another way, and shards must agree.
+    paths = sorted((path for path in folder.iterdir() if not path.name.startswith(".")), key=lambda path: path.name)
+    for place, path in enumerate(paths, 1):
+        stem, ending = split_ending(path.name)
+        if path.name in _NOT_SCANS or path.resolve() in others or path.name.upper() == "DICOMDIR":
+            continue
+        if path.is_file() and (ending == ".seg.nrrd" or (ending and _is_result(folder, stem))):
+            continue
+        if holds_dicom(path):
+            loose[dicom_header(path)[1] if path.is_file() else ""] += 1
+        elif path.is_dir() or not ending:
+            skipped += [str(place)] * path.is_dir()
+            continue
+        entries.append(Entry(f"item {place} of the folder", path.absolute()))
+    if any(count > 1 for series, count in loose.items() if series):
+        raise InputError(
+            "The folder holds the files of a DICOM series itself, and each would be taken for a scan.\n"
+            "Give the folder above it, or sort the files with `segbanana import`."
+        )
+    warning = f"Folders without DICOM files were left out: item {', '.join(skipped[:10])}, in order of name."
+    return entries, [warning] * bool(skipped)
+
+
+def _is_result(folder: Path, stem: str) -> bool:
+    return any((folder / f"{stem}{frame}.report.json").exists() for frame in ("", ".frame-0", ".frame-00"))
+
+
+def _table_entries(path: Path) -> tuple[list[Entry], list[str]]:
+    table = read_table(path, ["image"])
+    places = {name: table.column(name) for name in COLUMNS if table.has(name)}
+    entries, warnings = [], []
+    for row in table.rows:
+        cells = {name: row.cells[at] for name, at in places.items()}
+        cells = {name: cell for name, cell in cells.items() if name == "case" or not _NOTHING.fullmatch(cell)}
+        image, drawn = (_beside(path, cells[name]) if cells.get(name) else None for name in ("image", "drawn"))
+        if not (image and (split_ending(image.name)[1] or exists(image))) and _REMARK.fullmatch(
+            next(filter(None, row.cells))
+        ):
+            warnings.append(f"Line {row.line} of the table names no scan, and was left out.")
+            continue
+        # A column of whole numbers with a gap in it comes out of pandas as 3.0.
+        cells |= {name: re.sub(r"^(\d+)[.,]0+$", r"\1", cells.get(name, "")) for name in ("series", "frame")}
+        entries.append(Entry(f"line {row.line} of the table", image, {k: v for k, v in cells.items() if v}, drawn))
+    return entries, warnings
+
+
+def _beside(table: Path, text: str) -> Path:
+    """A table from Windows has backslashes, and one from macOS may spell accents apart from their letters."""
+    text = str(Path.home()) + text[1:] if text[:2] in ("~/", "~\\") else text
+    forms = (text, *(unicodedata.normalize(form, text.replace("\\", "/")) for form in ("NFC", "NFD")))
+    paths = [table.absolute().parent / form for form in forms]
+    return next(filter(exists, paths), paths[1])
+
+
+def _add_drawn(entries: list[Entry], names: list[str], drawn: Path) -> None:
+    """From a folder, each case takes the labelmap with its name. A file serves every case."""
+    if not drawn.exists():
+        raise InputError(f"{drawn}: no such labelmap or folder. Check the path.")
+    files: dict[str, list[Path]] = {}
+    for file in drawn.iterdir() if drawn.is_dir() else ():
+        if split_ending(file.name)[1] or file.is_dir():
+            files.setdefault(case_key(split_ending(file.name)[0]), []).append(file)
+    found = [files.get(case_key(name), []) if drawn.is_dir() else [drawn] for name in names]
+    if not any(found):
+        raise InputError(f"{drawn}: no labelmap in it has a case's name. Name each as its scan, or use a case table.")
+    for entry, matches in zip(entries, found, strict=True):
+        if len(matches) > 1 and not entry.drawn:
+            raise InputError(f"{drawn}: it has {len(matches)} labelmaps for {entry.place}. Keep one.")
+        entry.drawn = entry.drawn or (matches[0].absolute() if matches else None)

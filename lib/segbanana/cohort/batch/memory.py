@@ -1,0 +1,16 @@
+"""Give back what one case left in a worker's memory, so that the next starts as the first did."""
+
+import gc
+import sys
+
+from segbanana.settings import Settings
+
+
+def free_memory(settings: Settings) -> None:
+    # Features are kept for `refine`, but a batch never returns to a scan. The supports' come back from the disk cache.
+    features = sys.modules.get("segbanana.models.features")  # importing it would load torch for a skipped case
+    if features and settings.cache_gb and features.load_models.cache_info().currsize:
+        models = features.load_models(settings.models.dino, settings.models.sam, settings.device, settings.cache_gb)
+        for store in (models.dino_features, models.sam_features, *vars(models).get("fine_sam", ())[1:]):
+            store._memory.clear()
+    gc.collect()  # a session's arrays lie in cycles, and the collector counts objects, not bytes

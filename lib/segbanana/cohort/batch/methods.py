@@ -1,0 +1,106 @@
+"""A paper's methods paragraph, from the provenance of the results. It claims nothing that they do not record."""
+
+from collections import Counter
+from collections.abc import Callable, Iterable, Sequence
+
+from segbanana.cohort.batch.state import Method, Record, Saved
+
+_AGENT = (
+    "Liang X, Yan Y, Yin M, et al. SegBanana: Steering Unified Multimodal Models into Medical Segmenters. "
+    "arXiv:2609.34235, 2026."
+)
+# By a word in the model's id or its folder's name.
+_MODELS = {
+    "dinov2": (
+        "DINOv2",
+        "Oquab M, Darcet T, Moutakanni T, et al. DINOv2: Learning Robust Visual Features without Supervision. "
+        "arXiv:2304.07193, 2023.",
+    ),
+    "dinov3": ("DINOv3", "Siméoni O, Vo HV, Seitzer M, et al. DINOv3. arXiv:2508.10104, 2025."),
+    "sam2": (
+        "SAM 2",
+        "Ravi N, Gabeur V, Hu Y-T, et al. SAM 2: Segment Anything in Images and Videos. arXiv:2408.00714, 2024.",
+    ),
+}
+_ENGINES = {
+    "local": "The local engine was used, and no image was sent to a hosted service.",
+    "gemini": "Masks were generated and judged by Google's hosted Gemini models, to which slices were sent.",
+    "hybrid": "The hybrid engine was used: local models, with key and doubtful slices sent to Google's hosted Gemini.",
+}
+
+
+def methods(records: Sequence[Record]) -> tuple[list[str], list[str]]:
+    """The paragraphs, one for each way in which results were made, and the references that they number."""
+    references: list[str] = []
+
+    def cite(reference: str) -> str:
+        if reference not in references:
+            references.append(reference)
+        return f"[{references.index(reference) + 1}]"
+
+    groups: dict[str, list[Saved]] = {}
+    for record in records:
+        if record.saved and record.status in ("done", "corrected", "partial"):
+            # A case may not have needed every model, so those are pooled.
+            groups.setdefault(record.saved.method.model_dump_json(exclude={"models"}), []).append(record.saved)
+    paragraphs = [_paragraph(group, cite) for group in groups.values()]
+    if paragraphs:
+        paragraphs[-1] += " " + _account(Counter(record.status for record in records))
+    return paragraphs, references
+
+
+def _paragraph(group: Sequence[Saved], cite: Callable[[str], str]) -> str:
+    method, frames = group[0].method, sum(len(saved.frames) for saved in group)
+    labels = dict.fromkeys(name for saved in group for name in saved.labels)
+    scans = _counted(len(group), "scan") + (f" ({frames} frames, each on its own)" if frames > len(group) else "")
+    guidance = [_counted(len(method.supports), "labelled case")] if method.supports else []
+    kinds = Counter(kind for saved in group for kind in saved.guidance)
+    guidance += [f"{kind} on {_counted(count, 'scan')}" for kind, count in kinds.items()]
+    models = sorted({each for saved in group for each in saved.method.models.items()})
+    sentences = [
+        f"We segmented {_listed(labels)} in {scans} with SegBanana {method.version}, an independent implementation "
+        f"of the agent of Liang et al. {cite(_AGENT)} that extends it to volumes.",
+        f"It was guided by {_listed(guidance) or 'the names of the structures alone'}, and no network was trained or "
+        "fine-tuned.",
+        _ENGINES[method.engine],
+        models and f"The frozen models were {_listed(_model(name, revision, cite) for name, revision in models)}.",
+        _agent(method),
+    ]
+    return " ".join(str(sentence) for sentence in sentences if sentence)
+
+
+def _model(name: str, revision: str, cite: Callable[[str], str]) -> str:
+    known = next((found for word, found in _MODELS.items() if word in name.lower()), None)
+    is_hash = len(revision) >= 40 and revision.isalnum()
+    version = f"revision {revision[:12] if is_hash else revision}"
+    return f"{known[0]} {cite(known[1])} ({name}, {version})" if known else f"{name} ({version})"
+
+
+def _agent(method: Method) -> str:
+    off = [name for name, value in method.agent.items() if value is False]
+    return (
+        f"Each slice had at most {_counted(method.agent['rounds'], 'round')}, with "
+        f"{_counted(method.agent['candidates'], 'candidate mask')} for each generation"
+        + (f"; of the agent's settings, {_listed(off)} {'was' if len(off) == 1 else 'were'} off." if off else ".")
+    )
+
+
+def _account(counts: Counter) -> str:
+    fates = {
+        "corrected": "had the labelmap edited afterwards, and the edited one was measured",
+        "partial": "had an incomplete result",
+        "failed": "could not be processed",
+        "waiting": "had not been processed yet",
+    }
+    told = [f"{counts[status]} {fate}" for status, fate in fates.items() if counts[status]]
+    account = f" Of {_counted(counts.total(), 'case')}, {'; '.join(told)}." if told else ""
+    return f"Volumes were computed by summing the volumes of the labelled voxels.{account}"
+
+
+def _counted(count: int, noun: str) -> str:
+    return f"{count} {noun}{'s' * (count != 1)}"
+
+
+def _listed(items: Iterable[str]) -> str:
+    *most, last = [*items] or [""]
+    return f"{', '.join(most)} and {last}" if most else last

@@ -1,0 +1,118 @@
+"""What a batch remembers of each case. One file a case, so that workers and shards never write the same one."""
+
+import json
+from pathlib import Path
+from typing import Any, Literal
+
+from filelock import BaseFileLock, FileLock
+from pydantic import BaseModel
+
+from segbanana.atomic import atomic_path
+from segbanana.cohort.batch.job import Case
+from segbanana.errors import InputError
+from segbanana.imaging.io.endings import WRITABLE
+
+VERSION = 1
+CASES, STATE = "cases", ".batch"
+Status = Literal["done", "corrected", "partial", "failed", "waiting"]
+
+
+class Content(BaseModel):
+    """Of a file or a folder. While `stamp` stays the same, it need not be read again."""
+
+    hash: str = ""
+    stamp: str | None = None
+
+
+class FrameSummary(BaseModel):
+    frame: int | None
+    page: str
+    quality: dict[str, float | None]
+    calibrated: bool
+    doubtful_slices: int
+    summary: str
+
+
+class Method(BaseModel):
+    """From a report's provenance and settings."""
+
+    version: str
+    engine: str
+    models: dict[str, str]
+    supports: dict[str, str]
+    agent: dict[str, Any]
+
+
+class Saved(BaseModel):
+    """The result that was last written, and what it was made from."""
+
+    recipe: str
+    inputs: list[str]
+    labelmap: str
+    files: dict[str, str]
+    """Each one's hash."""
+    labels: dict[str, int]
+    complete: bool
+    frames: list[FrameSummary]
+    warnings: list[str]
+    method: Method
+    guidance: list[str]
+
+
+class Record(BaseModel):
+    version: int = VERSION
+    status: Status = "waiting"
+    recipe: str = ""
+    """That of the run which gave the status."""
+    note: str = ""
+    rows: list[dict[str, Any]] = []
+    labelmap: str = ""
+    """The one that the rows were measured on."""
+    measured: list[str] = []
+    """The hashes of what the rows were measured on."""
+    inputs: list[Content] = []
+    saved: Saved | None = None
+    announced: list[str] = []
+    """The hashes of files that were about to be moved into place. After a kill they are ours, and no correction."""
+    run: str = ""
+    starts: int = 0
+    """How often that run began the case without ending it."""
+
+
+class Folder:
+    """A batch's output folder."""
+
+    def __init__(self, path: Path) -> None:
+        self.path, self.cases, self.state = path, path / CASES, path / STATE
+        self.table, self.index = path / "measurements.csv", path / "index.html"
+        self._records = self.state / "cases"
+
+    def create(self) -> None:
+        try:
+            self.cases.mkdir(parents=True, exist_ok=True)
+            self._records.mkdir(parents=True, exist_ok=True)
+        except OSError as error:
+            raise InputError(f"{self.path} cannot be made: {error.strerror}. Choose another output folder.") from None
+
+    def lock(self, case: Case) -> BaseFileLock:
+        """The system frees it when its process dies."""
+        return FileLock(self._records / f"{case.stem}.lock")
+
+    def labelmaps(self, case: Case, written: str) -> list[Path]:
+        """Those that exist: the one that was `written`, and any saved beside it, as Slicer saves a correction."""
+        names = {written, f"{written}.seg.nrrd", *(case.stem + ending for ending in WRITABLE)}
+        return [path for name in sorted(names) if (path := self.cases / name).is_file()]
+
+    def read(self, case: Case) -> Record:
+        """A damaged record only costs a run, since the reports beside the labelmap still protect corrections."""
+        try:
+            stored = json.loads((self._records / f"{case.stem}.json").read_bytes())
+            if stored["version"] <= VERSION:
+                return Record.model_validate(stored)
+        except (FileNotFoundError, ValueError, LookupError, TypeError):
+            return Record()
+        raise InputError(f"{self.path} is from a later version of SegBanana. Upgrade, or choose another folder.")
+
+    def write(self, case: Case, record: Record) -> None:
+        with atomic_path(self._records / f"{case.stem}.json") as temporary:
+            temporary.write_text(json.dumps(record.model_dump()), encoding="ascii")

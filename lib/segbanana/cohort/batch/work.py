@@ -1,0 +1,199 @@
+"""What a worker does with one case: skip it, measure someone's corrections, or segment it."""
+
+import os
+import sys
+import threading
+import traceback
+from collections.abc import Sequence
+from contextlib import nullcontext
+from pathlib import Path
+
+from pydantic import BaseModel
+
+from segbanana import __version__
+from segbanana.cohort.batch.changes import case_recipe, content_of, shared_recipe
+from segbanana.cohort.batch.job import Case, Job
+from segbanana.cohort.batch.memory import free_memory
+from segbanana.cohort.batch.state import Folder, Record, Saved, Status
+from segbanana.cohort.batch.summing import measured_rows, saved_from
+from segbanana.engines.gemini.account import Account
+from segbanana.errors import InputError, ModelError, SegBananaError
+from segbanana.imaging.io.dicom.privacy import identifiers_in, redact
+from segbanana.imaging.volume import Volume
+from segbanana.pipeline.frames import Frames, chosen_frames
+from segbanana.pipeline.guidance import Box, Click
+from segbanana.pipeline.outputs import default_ending, file_hash, remove_leftovers
+
+MOST_STARTS = 2
+"""A worker may die through no fault of its case, so each case gets a second one."""
+DIED = "Its worker process died twice, perhaps out of memory. Use fewer --workers, or try it with `segbanana segment`."
+CORRECTED = "The labelmap was changed after SegBanana wrote it. It was kept, and these numbers are measured on it."
+# A worker with several threads would otherwise load the models in each, and hold several scans.
+_ONE_AT_A_TIME = threading.Lock()
+
+
+class Outcome(BaseModel):
+    status: Status
+    note: str = ""
+    kept: bool = False
+    """Nothing had to be segmented."""
+    capped: bool = False
+    exit_status: int = 0
+    general: bool = False
+    """The fault lies with the machine or the service, so other cases are likely to meet it too."""
+
+
+def work(job_json: str, case_json: str) -> str:
+    """Never raises: Dask would log the arguments, whose paths may name a patient."""
+    with _ONE_AT_A_TIME:
+        try:
+            job, case = Job.model_validate_json(job_json), Case.model_validate_json(case_json)
+            folder = Folder(job.output)
+            if job.version != __version__:
+                raise SegBananaError(f"A worker has SegBanana {__version__}, not {job.version}. Install the same.")
+            if not folder.state.is_dir():
+                raise SegBananaError("A worker cannot see the output folder. Put it on a shared file system.")
+            with folder.lock(case):
+                outcome = _Attempt(job, case, folder).ended()
+            if not outcome.kept:
+                free_memory(job.settings)
+        except Exception as error:
+            cause = error.strerror if isinstance(error, OSError) else type(error).__name__
+            note = str(error) if isinstance(error, SegBananaError) else f"The batch's state cannot be kept: {cause}."
+            outcome = Outcome(status="failed", note=note, exit_status=1, general=True)
+    return outcome.model_dump_json()
+
+
+class _Attempt:
+    def __init__(self, job: Job, case: Case, folder: Folder) -> None:
+        self._job, self._case, self._folder = job, case, folder
+        self._record: Record = folder.read(case)
+        self._started = False
+
+    def ended(self) -> Outcome:
+        record = self._record
+        record.starts = record.starts if record.run == self._job.run else 0
+        try:
+            record.recipe = case_recipe(shared_recipe(self._job), self._case)
+            outcome = self._outcome()
+        except Exception as error:
+            status = error.exit_status if isinstance(error, SegBananaError) else 1
+            general = isinstance(error, ModelError)
+            outcome = Outcome(status="failed", note=self._explained(error), exit_status=status, general=general)
+            record.rows, record.measured = [], []
+        record.status, record.note, record.starts = outcome.status, outcome.note, 0
+        self._folder.write(self._case, record)
+        return outcome
+
+    def _outcome(self) -> Outcome:
+        case, record, saved = self._case, self._record, self._record.saved
+        if case.fault:
+            raise InputError(case.fault)
+        if record.starts >= MOST_STARTS:
+            raise SegBananaError(DIED)
+        record.inputs = [content_of(path, record.inputs) for path in (case.image, case.drawn) if path]
+        inputs = [each.hash for each in record.inputs]
+        if saved:
+            is_current = (saved.recipe, saved.inputs) == (record.recipe, inputs)
+            found = {path.name: file_hash(path) for path in self._folder.labelmaps(case, saved.labelmap)}
+            own = (saved.files[saved.labelmap], *record.announced)
+            replaced = saved.labelmap if self._job.overwrite else None
+            if corrections := [name for name, content in found.items() if content not in own and name != replaced]:
+                if len(corrections) > 1:
+                    raise InputError(f"It has several corrected labelmaps: {', '.join(corrections)}. Keep one.")
+                self._measure(saved, corrections[0])
+                stale = "" if is_current else " Its scan, supports or settings have changed since."
+                return Outcome(status="corrected", note=CORRECTED + stale, kept=True)
+            is_whole = not record.announced and all((self._folder.cases / name).is_file() for name in saved.files)
+            if is_whole and is_current and saved.complete and found[saved.labelmap] in own:
+                self._measure(saved, saved.labelmap)
+                return Outcome(status="done", kept=True)
+        return self._segmented(inputs)
+
+    def _start(self) -> None:
+        """Before any step that a bad file could crash."""
+        if not self._started:
+            self._started, record = True, self._record
+            record.run, record.starts, record.status = self._job.run, record.starts + 1, "waiting"
+            self._folder.write(self._case, record)
+
+    def _segmented(self, inputs: list[str]) -> Outcome:
+        job, case, record, settings = self._job, self._case, self._record, self._job.settings
+        self._start()
+        frames = Frames(
+            case.image,
+            supports=job.supports,
+            drawn=case.drawn,
+            absent=case.options.absent,
+            clicks=[Click(*each) for each in case.options.clicks],
+            boxes=[Box(*each) for each in case.options.boxes],
+            labels=job.labels,
+            target=job.target,
+            skills=job.skills,
+            slices=job.slices,
+            plane=job.plane,
+            series=case.options.series,
+            channel=job.channel,
+            frame=case.options.frame,
+            settings=settings,
+        )
+        ending = job.ending or default_ending(case.image, frames.volumes[0], len(frames.volumes))
+        path, earlier = self._folder.cases / f"{case.stem}{ending}", record.saved
+        own = [*record.announced, *(earlier.files.values() if earlier else ())]
+        remove_leftovers(path)
+        frames.check_output(path, job.overwrite, own=own)
+        with nullcontext() if settings.engine == "local" else Account(self._folder.state, settings.max_cost).charged():
+            results = frames.run()
+        files: dict[str, str] = {}
+
+        def announce(hashes: dict[str, str]) -> None:
+            files.update(hashes)
+            record.announced += hashes.values()
+            self._folder.write(case, record)
+
+        outputs = frames.save(results, path, job.overwrite, own, announce)
+        for name in earlier.files.keys() - files.keys() if earlier else ():  # of another format, or other frames
+            if (file := path.with_name(name)).is_file() and file_hash(file) in own:
+                file.unlink()
+        record.saved = saved = saved_from(job, case, results, outputs, files, record.recipe, inputs)
+        record.announced = []
+        self._folder.write(case, record)
+        self._measure(saved, saved.labelmap, frames.volumes)
+        if saved.complete:
+            return Outcome(status="done")
+        capped = any(result.report["usage"].get("capped") for result in results)
+        cause = "The cost cap was reached" if capped else "Some slices failed"
+        return Outcome(status="partial", note=f"{cause}, so the numbers may be too small.", capped=capped)
+
+    def _measure(self, saved: Saved, labelmap: str, volumes: Sequence[Volume] = ()) -> None:
+        """Always from the file, so that the table says what `segbanana measure` would."""
+        job, case, record, path = self._job, self._case, self._record, self._folder.cases / labelmap
+        basis, record.labelmap = [record.recipe, record.inputs[0].hash, file_hash(path)], labelmap
+        if basis != record.measured:
+            self._start()
+            volumes = volumes or chosen_frames(
+                case.image, case.options.series, job.channel, case.options.frame, has_supports=bool(job.supports)
+            )
+            record.rows, record.measured = measured_rows(case.name, volumes, path, saved.labels), basis
+
+    def _explained(self, error: Exception) -> str:
+        """Without the paths, which reports never hold, and without the patient."""
+        case = self._case
+        private = identifiers_in(case.image) if not case.fault else frozenset()
+        if os.environ.get("SEGBANANA_DEBUG", "") not in ("", "0"):
+            print(redact(traceback.format_exc(), private), file=sys.stderr)
+        if isinstance(error, MemoryError):
+            return "Out of memory. Use fewer --workers, or segment less at once with --slices or --label."
+        text = str(error) if isinstance(error, SegBananaError) else _unexpected(error)
+        paths: list[tuple[Path | None, str]] = [(case.drawn, "Drawn labelmap"), (case.image, "Scan")]
+        paths += [(path, path.name) for path in (self._job.supports, self._folder.cases) if path]
+        for path, word in sorted(paths, key=lambda pair: -len(str(pair[0]))):
+            if path and path.is_absolute():
+                text = text.replace(str(path), word).replace(redact(str(path), private), word)
+        # Our own errors are worded without the patient already, and a short name could blot out their words.
+        return " ".join((text if isinstance(error, SegBananaError) else redact(text, private)).split())
+
+
+def _unexpected(error: Exception) -> str:
+    first_line = str(error).strip().partition("\n")[0]
+    return f"Unexpected {type(error).__name__}: {first_line}. Set SEGBANANA_DEBUG=1 and run again to see where."
