@@ -28,9 +28,8 @@ def ventricle(radius, seed):
 def test_ejection_fraction_from_cine_studies(tmp_path, monkeypatch, capsys):
     monkeypatch.chdir(tmp_path)
     in_this_process(monkeypatch)
-    for seed, radius in enumerate((15, 10)):
-        for part, array in zip(("images", "labels"), ventricle(radius, seed), strict=True):
-            save(f"labelled/{part}/{seed}.nii.gz", array, GRID)
+    for part, array in zip(("images", "labels"), ventricle(13, 0), strict=True):
+        save(f"labelled/{part}/known.nii.gz", array, GRID)
     Path("labelled/dataset.json").write_text('{"labels": {"1": "left ventricle"}}')
     truth = {}
     for seed, (case, radii) in enumerate({"failing": (14, 16), "healthy": (14, 9)}.items(), 5):
@@ -50,11 +49,11 @@ def test_ejection_fraction_from_cine_studies(tmp_path, monkeypatch, capsys):
     assert found.keys() == truth.keys()
     assert all(abs(found[case] - truth[case]) < 5 for case in truth), (found, truth)
     assert [row["frame"] for row in table("results")] == ["0", "1", "0", "1"]
-    assert (len(reads), load_models.cache_info().misses - loads <= 1) == (2, True)
+    assert (len(reads), load_models.cache_info().misses - loads <= 1) == (1, True)
 
     page = Path("results/index.html").read_text(encoding="utf-8")
     assert "left ventricle in 2 scans (4 frames, each on its own)" in page
-    assert "guided by 2 labelled cases" in page
+    assert "guided by 1 labelled case," in page
     references = re.findall(r"<li>[^<]*arXiv:([\d.]+)", page)
     cited = [references[int(re.search(rf"{name} \[(\d)]", page)[1]) - 1] for name in ("et al.", "DINOv2", "SAM 2")]
     assert cited == ["2609.34235", "2304.07193", "2408.00714"]

@@ -67,6 +67,7 @@ def batch(
     _options(given, {})
 
     from segbanana.cli.batch_run import run_batch
+    from segbanana.cli.display import warn_of_missing_device
     from segbanana.cohort.batch.job import Options
     from segbanana.cohort.batch.listing import list_cases
     from segbanana.cohort.batch.preparing import prepare
@@ -77,10 +78,12 @@ def batch(
     on_dask = bool(scheduler) or workers > 1
     if on_dask:
         require_dask()
-    if settings.engine != "local" and not scheduler:  # a cluster's workers have their own credentials
-        from segbanana.engines.gemini.connection import connect
+    if not scheduler:  # a cluster's workers have their own devices and credentials
+        warn_of_missing_device(settings.device)
+        if settings.engine != "local":
+            from segbanana.engines.gemini.connection import connect
 
-        connect(settings)
+            connect(settings)
     others = [path.resolve() for path in (output, output / "cases", supports, drawn) if path]
     cases, warnings = list_cases(source, lambda cells: Options(**_options(given, cells)), drawn, others)
     job = prepare(

@@ -36,24 +36,25 @@ def list_cases(
     """The cases, and warnings. `options_of` reads a row's cells, and `others` are folders that hold no case."""
     if not source.exists():
         raise InputError(f"{source}: no such folder or table. Check the path.")
-    if source.is_file() and split_ending(source.name)[1]:
-        raise InputError(f"{source} is one scan. Give a folder of scans or a CSV table, or use `segbanana segment`.")
+    if source.is_file() and (split_ending(source.name)[1] or holds_dicom(source)):
+        raise InputError("That is one scan. Give a folder of scans or a CSV table, or use `segbanana segment`.")
     try:
         entries, warnings = _folder_entries(source, others) if source.is_dir() else _table_entries(source)
         if not entries:
             remedy = "Give the folder that holds the files or DICOM folders, or a table of their paths."
             raise InputError(f"{source}: it lists no scan. {remedy}")
         names = names_of(entries, source)
+        shown = [shown_name(name, entry.image) for name, entry in zip(names, entries, strict=True)]
         if drawn:
-            _add_drawn(entries, names, drawn)
+            _add_drawn(entries, list(zip(names, shown, strict=True)), drawn)
     except OSError as error:  # without its file, which may be named after a patient
         raise InputError(f"{source}: cannot read all of it ({error.strerror}). Check who owns it.") from None
-    cases, shown = [], [shown_name(name, entry.image) for name, entry in zip(names, entries, strict=True)]
     if hidden := sum(name != given for name, given in zip(shown, names, strict=True)):
         warnings.append(
             f"The names of {hidden} of the cases could give a patient away, and were replaced. "
             "`segbanana import` makes pseudonyms with a key."
         )
+    cases = []
     for name, entry in zip(numbered(shown), entries, strict=True):
         try:
             options, fault = options_of(entry.cells), None if entry.image else "its image cell is empty. Fill it in."
@@ -121,15 +122,16 @@ def _beside(table: Path, text: str) -> Path:
     return next(filter(exists, paths), paths[1])
 
 
-def _add_drawn(entries: list[Entry], names: list[str], drawn: Path) -> None:
-    """From a folder, each case takes the labelmap with its name. A file serves every case."""
+def _add_drawn(entries: list[Entry], names: list[tuple[str, str]], drawn: Path) -> None:
+    """From a folder, each case takes the labelmap with its name, hidden or shown. A file serves every case."""
     if not drawn.exists():
         raise InputError(f"{drawn}: no such labelmap or folder. Check the path.")
     files: dict[str, list[Path]] = {}
     for file in drawn.iterdir() if drawn.is_dir() else ():
         if split_ending(file.name)[1] or file.is_dir():
             files.setdefault(case_key(split_ending(file.name)[0]), []).append(file)
-    found = [files.get(case_key(name), []) if drawn.is_dir() else [drawn] for name in names]
+    found = [files.get(case_key(own)) or files.get(case_key(shown), []) for own, shown in names]
+    found = found if drawn.is_dir() else [[drawn]] * len(names)
     if not any(found):
         raise InputError(f"{drawn}: no labelmap in it has a case's name. Name each as its scan, or use a case table.")
     for entry, matches in zip(entries, found, strict=True):

@@ -23,7 +23,8 @@ _MODELS = {
     ),
 }
 _ENGINES = {
-    "local": "The local engine was used, and no image was sent to a hosted service.",
+    "local": "Masks came from its local engine, which combines regression on frozen image features with deformable "
+    "registration; no image was sent to a hosted service.",
     "gemini": "Masks were generated and judged by Google's hosted Gemini models, to which slices were sent.",
     "hybrid": "The hybrid engine was used: local models, with key and doubtful slices sent to Google's hosted Gemini.",
 }

@@ -4,6 +4,7 @@ import json
 from pathlib import Path
 from typing import Any, Literal
 
+import tenacity
 from filelock import BaseFileLock, FileLock
 from pydantic import BaseModel
 
@@ -15,6 +16,13 @@ from segbanana.imaging.io.endings import WRITABLE
 VERSION = 1
 CASES, STATE = "cases", ".batch"
 Status = Literal["done", "corrected", "partial", "failed", "waiting"]
+# Windows cannot replace a record in the instant when another process reads it for the table.
+_patiently = tenacity.retry(
+    retry=tenacity.retry_if_exception_type(PermissionError),
+    stop=tenacity.stop_after_attempt(5),
+    wait=tenacity.wait_fixed(0.1),
+    reraise=True,
+)
 
 
 class Content(BaseModel):
@@ -103,6 +111,7 @@ class Folder:
         names = {written, f"{written}.seg.nrrd", *(case.stem + ending for ending in WRITABLE)}
         return [path for name in sorted(names) if (path := self.cases / name).is_file()]
 
+    @_patiently
     def read(self, case: Case) -> Record:
         """A damaged record only costs a run, since the reports beside the labelmap still protect corrections."""
         try:
@@ -113,6 +122,7 @@ class Folder:
             return Record()
         raise InputError(f"{self.path} is from a later version of SegBanana. Upgrade, or choose another folder.")
 
+    @_patiently
     def write(self, case: Case, record: Record) -> None:
         with atomic_path(self._records / f"{case.stem}.json") as temporary:
             temporary.write_text(json.dumps(record.model_dump()), encoding="ascii")

@@ -27,7 +27,7 @@ from segbanana.pipeline.outputs import default_ending, file_hash, remove_leftove
 MOST_STARTS = 2
 """A worker may die through no fault of its case, so each case gets a second one."""
 DIED = "Its worker process died twice, perhaps out of memory. Use fewer --workers, or try it with `segbanana segment`."
-CORRECTED = "The labelmap was changed after SegBanana wrote it. It was kept, and these numbers are measured on it."
+CORRECTED = "The labelmap was changed after SegBanana wrote it. The changed one was kept, and is the one measured."
 # A worker with several threads would otherwise load the models in each, and hold several scans.
 _ONE_AT_A_TIME = threading.Lock()
 

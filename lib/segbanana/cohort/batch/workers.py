@@ -77,6 +77,7 @@ def dask_workers(count: int | None, scheduler: str | None) -> Iterator[Workers]:
     """Those of `scheduler`, or else `count` new ones on this machine."""
     import distributed
 
+    logging.getLogger("distributed.client").setLevel(logging.CRITICAL)  # it logs a traceback for each lost connection
     with ExitStack() as stack:
         cluster = scheduler or stack.enter_context(_local_cluster(count or 1))
         try:

@@ -45,6 +45,10 @@ class Account:
 
     def spent(self) -> float:
         """With the most that unanswered calls can have cost."""
+        with self._locked():
+            return self._stored()
+
+    def _stored(self) -> float:
         try:
             stored = json.loads(self._file.read_bytes())
             if stored["version"] == VERSION and math.isfinite(stored["usd"]):
@@ -62,7 +66,7 @@ class Account:
         """False if it does not fit, even once the calls in flight have given back what they did not use."""
         while True:
             with self._locked():
-                if (total := self.spent() + usd) <= self.cap_usd:
+                if (total := self._stored() + usd) <= self.cap_usd:
                     call = FileLock(self._folder / f"{uuid.uuid4().hex}.call", thread_local=False)
                     self._store(total)
                     call.acquire()
@@ -78,7 +82,7 @@ class Account:
             call.release()
             with suppress(OSError):
                 Path(call.lock_file).unlink()
-            self._store(max(self.spent() - reserved + usd, 0))
+            self._store(max(self._stored() - reserved + usd, 0))
 
     @contextmanager
     def _locked(self) -> Iterator[None]:
