@@ -18,7 +18,7 @@ def unit(*degrees):
 
 def retrieve(examples, labels=("a",), used=(), **agent):
     vectors = unit(*range(0, 8 * len(examples), 8))
-    retriever = SliceRetriever(examples, vectors, lambda _: vectors[0], Settings(agent=agent).agent)
+    retriever = SliceRetriever(examples, vectors, lambda tasks: vectors[: len(tasks)], Settings(agent=agent).agent)
     (sets,) = retriever.retrieve([RetrievalRequest(Task(VIEW, 0, labels), 2, used)])
     return [[example.case for example in each] for each in sets]
 

@@ -63,17 +63,19 @@ class SliceRetriever:
         self,
         examples: Sequence[Example],
         vectors: Vectors,
-        describe: Callable[[Task], Vectors],
+        describe: Callable[[Sequence[Task]], Sequence[Vectors]],
         settings: AgentSettings,
     ) -> None:
         self._examples, self._vectors, self._describe, self._settings = examples, vectors, describe, settings
 
     def retrieve(self, requests: Sequence[RetrievalRequest]) -> list[SupportSets]:
-        return [self._sets(request) for request in requests]
+        by_looks = self._examples and self._settings.retrieval
+        looks = self._describe([request.task for request in requests]) if by_looks else [None] * len(requests)
+        return [self._sets(request, query) for request, query in zip(requests, looks, strict=True)]
 
-    def _sets(self, request: RetrievalRequest) -> SupportSets:
+    def _sets(self, request: RetrievalRequest, query: Vectors | None) -> SupportSets:
         task, each = request.task, self._settings.supports_each
-        ranked = self._ranked(task)
+        ranked = self._ranked(task, query)
         ranked.sort(key=lambda example: example in request.used)
         sets = []
         for n in range(request.sets):
@@ -87,13 +89,10 @@ class SliceRetriever:
             sets.append(tuple(chosen))
         return tuple(sets)
 
-    def _ranked(self, task: Task) -> list[Example]:
-        if not self._examples:
-            return []
-        if not self._settings.retrieval:
+    def _ranked(self, task: Task, query: Vectors | None) -> list[Example]:
+        if query is None:
             shuffled = np.random.default_rng(task.index).permutation(len(self._examples))
             return [self._examples[n] for n in shuffled[:SHORTLIST]]
-        query = self._describe(task)
         rows = nearest(self._vectors, query, SHORTLIST)
         found, vectors = [self._examples[row] for row in rows], self._vectors[rows]
         apart = np.abs([example.view.level(example.index) - task.view.level(task.index) for example in found])

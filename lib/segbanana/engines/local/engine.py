@@ -22,9 +22,9 @@ from segbanana.engines.local.generator import LocalGenerator
 from segbanana.engines.local.hypercolumns import COARSE, FINE, OWN, Recipe
 from segbanana.engines.local.proposers import Proposers
 from segbanana.imaging.view import View
-from segbanana.models.features import Models, load_models
+from segbanana.models.features import BATCH, Models, load_models, owner_in
 from segbanana.settings import Settings
-from segbanana.supports.retrieval import SliceRetriever, descriptor, is_familiar
+from segbanana.supports.retrieval import SliceRetriever, is_familiar
 
 
 @dataclass(frozen=True, eq=False)
@@ -61,11 +61,13 @@ class LocalEngine:
     ) -> tuple[dict[str, NDArray[np.float32]], bool]:
         """Coarse probabilities as [slice of `indices`, row, column], and whether the scan is like the supports."""
         atlas, found = self._atlas(lesson, _placed(COARSE, lesson), context.span(0, 0.5)), []
-        for n, index in enumerate(indices):
+        looks = []
+        for n in range(0, len(indices), BATCH):
             context.report("Locating", 0.5 + 0.5 * n / len(indices))
-            found.append(atlas.ridge.predict(atlas.columns(view, index)).clamp(0, 1))
-        looks = np.stack([descriptor(atlas.features(view, index)["last"]) for index in indices])
-        familiar = is_familiar(looks, atlas.descriptors, [example.case for example in lesson.examples])
+            batch = indices[n : n + BATCH]
+            looks += atlas.describe([(view, index) for index in batch])
+            found += [atlas.ridge.predict(atlas.columns(view, index)).clamp(0, 1) for index in batch]
+        familiar = is_familiar(np.stack(looks), atlas.descriptors, [example.case for example in lesson.examples])
         return dict(zip(lesson.labels, torch.stack(found, dim=1).numpy(), strict=True)), familiar
 
     def atlas(self, lesson: Lesson, context: RunContext) -> Atlas:
@@ -79,7 +81,7 @@ class LocalEngine:
         retriever = SliceRetriever(
             supports,
             atlas.descriptors,
-            lambda task: descriptor(atlas.features(task.view, task.index)["last"]),
+            lambda tasks: atlas.describe([(task.view, task.index) for task in tasks]),
             self.settings.agent,
         )
         critic = MeasuringCritic(layered)
@@ -96,12 +98,13 @@ class LocalEngine:
         if lesson.examples[0].case is None:
             return Atlas.fit(self.models, recipe, lesson.examples, (), lesson.labels, context)
         key = content_key(__version__, METHOD, lesson.key, recipe, self.models.revisions, self.models.device.type)
-        arrays = self._cache.get(key)
+        owners = {owner_in(example.view) for example in lesson.examples}
+        arrays = self._cache.get(key, owners)
         if arrays is None:
             arrays = Atlas.fit(
                 self.models, recipe, lesson.examples, lesson.variants(), lesson.labels, context
             ).to_arrays()
-            self._cache.put(key, arrays)
+            self._cache.put(key, arrays, owners)
         # Through the stored form either way, so that a cached atlas gives the very same voxels.
         return Atlas.from_arrays(
             self.models, recipe, {name: np.array(array, order="C") for name, array in arrays.items()}
