@@ -68,7 +68,7 @@ def named(supports: Sequence[SupportCase], query: SupportCase, seconds: list[flo
     scan = LabelledStack(None, "", query.volume, slicing, Annotation(slicing.shape))
     *stacks, scan = windowed([*(stacked(case, slicing) for case in supports), scan], [])
     started = time.process_time()
-    words = set(re.split(r"[\s,()]+", " ".join(orientation_warnings(stacks, scan, None))))
+    words = set(re.split(r"[\s,()]+", " ".join(orientation_warnings(stacks, scan))))
     seconds.append(time.process_time() - started)
     return {case.id for case in supports} & words
 

@@ -55,7 +55,7 @@ def misstated(case, turn):
 def check(supports, query):
     slicing = Slicing.of(query.volume.grid, "axial")
     stacks = [LabelledStack.of(case, Slicing.of(case.volume.grid, "axial")) for case in supports]
-    return orientation_warnings(stacks, LabelledStack(None, "", query.volume, slicing, Annotation(slicing.shape)), None)
+    return orientation_warnings(stacks, LabelledStack(None, "", query.volume, slicing, Annotation(slicing.shape)))
 
 
 @pytest.mark.parametrize("others", [0, 1, 4])

@@ -13,9 +13,9 @@ def demo(
 ) -> None:
     """Segment a sample chest CT from a few drawn slices, and score it."""
     from segbanana.cli.display import print_report, say
-    from segbanana.cli.job import finish, run_and_save
+    from segbanana.cli.job import finish_frames, run_and_save_frames
     from segbanana.cli.sample import Sample
-    from segbanana.pipeline.session import Session
+    from segbanana.pipeline.frames import Frames
 
     sample = Sample.prepare(output)
     result_path = output / "result.seg.nrrd"
@@ -25,7 +25,6 @@ def demo(
     flags = "".join(f' --absent "{name}:{index}"' for name, indices in absent.items() for index in indices)
     say(f"  segbanana segment {sample.image} --drawn {sample.drawn}{flags} -o {result_path}\n", "bold")
 
-    session = Session(sample.image, drawn=sample.drawn, absent=absent)
-    result, saved = run_and_save(session, result_path, False, [sample.image, sample.drawn])
+    (result,), saved = run_and_save_frames(Frames(sample.image, drawn=sample.drawn, absent=absent), result_path)
     print_report(result.report, {"Dice on slices\nnot shown": sample.score(result.segmentation)})
-    finish(result, saved)
+    finish_frames([result], saved)

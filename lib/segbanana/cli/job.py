@@ -12,9 +12,8 @@ from segbanana.cli.failures import PARTIAL
 from segbanana.imaging.io.endings import split_ending
 from segbanana.imaging.volume import Volume
 from segbanana.pipeline.frames import Frames
-from segbanana.pipeline.outputs import Outputs, check_output, default_ending, shown_path
+from segbanana.pipeline.outputs import Outputs, default_ending, shown_path
 from segbanana.pipeline.result import Result
-from segbanana.pipeline.session import Session
 
 if TYPE_CHECKING:
     from segbanana.engines.gemini.estimate import Estimate
@@ -29,13 +28,6 @@ def default_output(image: Path, volume: Volume, frames: int = 1, **chosen: objec
     stem = split_ending(image.name)[0]
     parts = "".join(re.sub(r"[^\w.]+", "-", f"-{key}-{value}") for key, value in chosen.items() if value is not None)
     return image.parent / f"{stem}{parts}-labels{default_ending(image, volume, frames)}"
-
-
-def run_and_save(session: Session, output: Path, overwrite: bool, inputs: list[Path]) -> tuple[Result, Outputs]:
-    check_output(output, session.volume, overwrite, inputs)
-    with progress_bar() as context:
-        result = session.run(context)
-    return result, result.save(output, overwrite)
 
 
 def run_and_save_frames(
@@ -58,10 +50,6 @@ def _announce(estimate: "Estimate | None") -> None:
             "yellow" if estimate.cost_usd > estimate.cap_usd else "",
             stderr=True,
         )
-
-
-def finish(result: Result, saved: Outputs) -> None:
-    finish_frames([result], [saved])
 
 
 def finish_frames(results: Sequence[Result], saved: Sequence[Outputs]) -> None:

@@ -6,11 +6,16 @@ import typer
 
 from segbanana import __version__
 from segbanana.cli import skills
+from segbanana.cli.batch import batch
+from segbanana.cli.cache import cache
 from segbanana.cli.calibrate import calibrate
 from segbanana.cli.demo import demo
 from segbanana.cli.doctor import doctor
+from segbanana.cli.download import download
 from segbanana.cli.evaluate import evaluate
 from segbanana.cli.failures import explained
+from segbanana.cli.importing import import_
+from segbanana.cli.measure import measure
 from segbanana.cli.segment import segment
 from segbanana.cli.serve import serve
 
@@ -23,10 +28,15 @@ app = typer.Typer(
 )
 app.command()(explained(demo))
 app.command()(explained(segment))
+app.command("import")(explained(import_))
+app.command()(explained(batch))
+app.command()(explained(measure))
 app.command()(explained(evaluate))
 app.command()(explained(calibrate))
 app.command()(explained(serve))
 app.command()(explained(doctor))
+app.command()(explained(download))
+app.command()(explained(cache))
 app.add_typer(skills.app, name="skills")
 
 

@@ -62,6 +62,11 @@ class FeatureStore:
             self.encoded += len(missing)
         return [found[key] for key in keys]
 
+    def forget(self) -> None:
+        """Drop what is in memory. What was kept on disk stays."""
+        with self._lock:
+            self._memory.clear()
+
     def _encoded(self, canvases: Mapping[str, NDArray[np.uint8]], keep: bool) -> dict[str, Features]:
         layers = self._model.encode(list(canvases.values()))
         found: dict[str, Features] = {}
@@ -93,6 +98,10 @@ class Models:
         """For a user's clicks. On the usual canvas, SAM too often takes a point for a speck or for the whole body."""
         sam = Sam(self.sam.weights, self.device, 2 * self.sam.size)
         return sam, FeatureStore(sam, 0)
+
+    def forget_features(self) -> None:
+        for store in (self.dino_features, self.sam_features, *vars(self).get("fine_sam", ())[1:]):
+            store.forget()
 
 
 load_models = lru_cache(maxsize=1)(Models)

@@ -13,7 +13,7 @@ from segbanana.imaging.labels import name_key
 from segbanana.settings import Settings
 from segbanana.supports.stack import LabelledStack
 
-METHOD = 1
+METHOD = 2
 """Part of the cache key: raise it with any change to the signals, or to the masks that a run gives."""
 SIGNALS = ("agreement", "sharpness", "size")
 DEFAULT = np.array([0.5, 0.5, 0.0, 0.04])

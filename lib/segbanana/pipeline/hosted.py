@@ -37,6 +37,7 @@ class HostedSegmenter(Segmenter):
     ) -> None:
         super().__init__(engine, query, supports, wanted)
         self.gemini = gemini
+        gemini.service.about(*(each.volume.voxels for each in (query, *supports)))
         self.stated: dict[tuple[str, int], Verdict] = {}
         """Verdicts that the regions cannot give: on key slices, and on slices that a failure left unknown."""
         self._sightings: dict[str, Sightings] = {}
@@ -65,7 +66,7 @@ class HostedSegmenter(Segmenter):
             report["complete"] = False
             report["warnings"].append(
                 f"The cost cap of ${ledger.cap_usd:.2f} was reached, so the result is partial. "
-                "Run it again, or raise --max-cost: cached replies cost nothing."
+                "Raise --max-cost and run it again: cached replies cost nothing."
             )
         if not report["complete"]:
             # A label with no mask has no quality. Left in, it would be summed up as not found.

@@ -16,7 +16,7 @@ from segbanana.imaging.volume import Volume
 from segbanana.pipeline.calibration import Calibration, Trials
 from segbanana.pipeline.consistency import LEAST_PIXELS
 from segbanana.pipeline.misses import doubted_empties
-from segbanana.pipeline.region import Region
+from segbanana.pipeline.region import Region, in_file_order
 from segbanana.pipeline.regularise import Regularised
 from segbanana.pipeline.segmenter import Segmenter
 from segbanana.pipeline.verdicts import all_verdicts
@@ -89,7 +89,7 @@ def build_report(
         },
         settings=settings,
         usage=usage,
-        trace=[{**step, "slice": slicing.renumber(step["slice"])} for step in steps],
+        trace=[in_file_order(step, slicing) for step in steps],
     )
 
 

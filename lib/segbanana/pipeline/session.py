@@ -120,7 +120,7 @@ class Session:
             context.report("Starting" if self._settings.engine == "gemini" else "Loading the models", 0)
             self._segmenter = new = self._new_segmenter(query, supports)
             if new.supports:
-                self._warnings += orientation_warnings(new.supports, new.query, new.engine.models)
+                self._warnings += orientation_warnings(new.supports, new.query)
         segmenter = self._segmenter
         if reader:
             cast("HostedSegmenter", segmenter).gemini.service.earlier = reader.service

@@ -112,6 +112,7 @@ class Target:
         context.report("Reading the request", 0)
         samples, phrases = sample_slices(wanted), [each.text(self.text) for each in resolver.phrases]
         values = {"evidence": self._scan.evidence, "request": self.text, "offered": resolver.offer.labels}
+        gemini.service.about(query.volume.voxels)
         reading = read_request(gemini.service, query.view(), samples, phrases, context, scene=gemini.scene, **values)
         if isinstance(reading, Failure):
             if "gemini" in self.resolution.sources:

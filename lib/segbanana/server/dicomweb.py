@@ -20,6 +20,7 @@ import requests
 from monailabel.config import settings
 from monailabel.datastore.dicom import DICOMwebClientX
 
+from segbanana.cache import SCRATCH_PREFIX
 from segbanana.errors import InputError
 from segbanana.imaging.io import nrrd_file, read_segmentation, read_volume, write_segmentation
 from segbanana.imaging.segmentation import Segmentation
@@ -96,7 +97,7 @@ class ArchiveDatastore(StudyDatastore):
             return [warning for uid, warning in self._unusable.items() if uid in segs]
 
     def export(self, case: str, segmentation: Segmentation) -> tuple[str | None, list[str]]:
-        with tempfile.TemporaryDirectory() as scratch:
+        with tempfile.TemporaryDirectory(prefix=SCRATCH_PREFIX) as scratch:
             warnings = write_segmentation(segmentation, path := Path(scratch, "label.dcm"), self._dicom_volume(case))
             seg = pydicom.dcmread(path)
         with _archive():
@@ -124,7 +125,7 @@ class ArchiveDatastore(StudyDatastore):
         uid = str(seg.SeriesInstanceUID)
         try:
             self.get_image_uri(case)
-            with tempfile.TemporaryDirectory() as scratch:
+            with tempfile.TemporaryDirectory(prefix=SCRATCH_PREFIX) as scratch:
                 self._download(seg, Path(scratch))
                 found = read_segmentation(Path(scratch, "0.dcm"), self._dicom_volume(case))
         except InputError as error:
@@ -137,7 +138,7 @@ class ArchiveDatastore(StudyDatastore):
         volume, series = self._dicom_volume(case), self._series[case]
         if volume.is_colour:
             raise InputError(f"{volume.name} is in colour, which a DICOMweb study cannot serve. Export it to a folder.")
-        with tempfile.TemporaryDirectory() as scratch:
+        with tempfile.TemporaryDirectory(prefix=SCRATCH_PREFIX) as scratch:
             (path := Path(scratch, "scan.nrrd")).write_bytes(nrrd_file.encode(volume.voxels, volume.grid))
             super().add_image(case, str(path), {key: str(series.get(key, "")) for key in _SHOWN})
 

@@ -6,6 +6,7 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
+from segbanana.cache import SCRATCH_PREFIX
 from segbanana.imaging.io import segments, write_segmentation
 from segbanana.pipeline.result import Result
 from segbanana.report.schema import DOUBT_BELOW, Report, is_doubtful
@@ -28,7 +29,7 @@ class Predictions:
 
     def store(self, case: str, result: Result, model: str) -> None:
         report, renumbered = with_warnings(result.report, ()), consecutive(result.segmentation)
-        with self._datastore.writing, tempfile.TemporaryDirectory() as scratch:
+        with self._datastore.writing, tempfile.TemporaryDirectory(prefix=SCRATCH_PREFIX) as scratch:
             self._record(case).unlink(missing_ok=True)  # so that no crash pairs a new mask with the old report
             write_whole(self.file(case), segments.encode(result.segmentation))
             record = {"version": VERSION, "scan": self._stamp(case), "report": report}

@@ -7,7 +7,6 @@ import numpy as np
 from numpy.typing import NDArray
 
 from segbanana.imaging.grid import AxisOrder
-from segbanana.models.features import Models
 from segbanana.supports.alignment import is_oblique
 from segbanana.supports.laterality import misplaced_side
 from segbanana.supports.sketch import POSES, Comparable, sketch_of
@@ -34,7 +33,7 @@ _REVERSING = np.array([pose.axes[0] == 0 and pose.flips[0] for pose in POSES])
 _REVERSED = POSES.index(AxisOrder((0, 1, 2), (True, False, False)))
 
 
-def orientation_warnings(supports: Sequence[LabelledStack], query: LabelledStack, models: Models | None) -> list[str]:
+def orientation_warnings(supports: Sequence[LabelledStack], query: LabelledStack) -> list[str]:
     """By a vote of the scan and the other supports, and by the labels' names. No model is called."""
     stated = [each for each in supports if _states_orientation(each)]
     # Where either is oblique, `aligned` has turned the support already.

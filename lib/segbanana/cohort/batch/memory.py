@@ -11,6 +11,5 @@ def free_memory(settings: Settings) -> None:
     features = sys.modules.get("segbanana.models.features")  # importing it would load torch for a skipped case
     if features and settings.cache_gb and features.load_models.cache_info().currsize:
         models = features.load_models(settings.models.dino, settings.models.sam, settings.device, settings.cache_gb)
-        for store in (models.dino_features, models.sam_features, *vars(models).get("fine_sam", ())[1:]):
-            store._memory.clear()
+        models.forget_features()
     gc.collect()  # a session's arrays lie in cycles, and the collector counts objects, not bytes

@@ -36,6 +36,11 @@ def classify(error: Exception, model: str) -> Exception:
     """The SDK's error as `Transient`, `Unusable` or `ModelError`. Any other is returned as it is."""
     if isinstance(error, errors.APIError):
         return _from_status(error, model)
+    if "CERTIFICATE_VERIFY_FAILED" in str(error) and isinstance(error, httpx2.ConnectError | TransportError):
+        return BadKey(
+            "Gemini's certificate is not trusted, as happens behind a proxy that inspects traffic.\n"
+            "Set SSL_CERT_FILE to the proxy's certificate: see docs/hospital.md."
+        )
     if isinstance(error, httpx2.ConnectError | httpx2.ConnectTimeout | TransportError):
         return Transient("the service could not be reached")
     if isinstance(error, httpx2.TimeoutException):

@@ -10,6 +10,7 @@ from typing import BinaryIO
 import SimpleITK as sitk
 from numpy.typing import NDArray
 
+from segbanana.cache import SCRATCH_PREFIX
 from segbanana.imaging.io import limits
 from segbanana.imaging.io.itk import from_sitk, to_image
 from segbanana.imaging.io.raster import Header, Raster, Unusable
@@ -24,7 +25,7 @@ def read(path: Path) -> Raster:
 
 def encode(values: NDArray, like: Header) -> bytes:
     # ITK writes only to a path, and splits header from data unless that ends in a lower-case ".mha".
-    with tempfile.TemporaryDirectory() as folder:
+    with tempfile.TemporaryDirectory(prefix=SCRATCH_PREFIX) as folder:
         path = Path(folder, "labels.mha")
         sitk.WriteImage(to_image(values, like), str(path), useCompression=True)
         _check_whole(path)

@@ -21,6 +21,7 @@ _SIGNS_TO_LPS = {
     "left-anterior-superior": (1, -1, 1),
     "las": (1, -1, 1),
 }
+_FLOAT_TYPES = {"float32": "float", "float64": "double"}
 _SPACE_KINDS = ("domain", "space", "???", "none")
 _COLOUR_KINDS = ("rgb-color", "rgba-color", "3-color", "4-color", "vector")
 
@@ -95,7 +96,7 @@ def encode(values: NDArray, grid: Grid, fields: Mapping[str, str] | None = None)
     steps = [nrrd.format_vector(step) for step in grid.ijk_to_lps[:axes, :axes].T]
     lines = [
         "NRRD0004",
-        f"type: {values.dtype.name}",
+        f"type: {_FLOAT_TYPES.get(values.dtype.name, values.dtype.name)}",
         f"dimension: {values.ndim}",
         "space: left-posterior-superior" if axes == 3 else "space dimension: 2",
         f"sizes: {' '.join(map(str, values.shape))}",
