@@ -8,13 +8,13 @@ import numpy as np
 from scipy import ndimage
 
 from segbanana import Click, Session, Settings
-from segbanana.agent.edits import pixel_at
+from segbanana.agent.rewards import valid_clicks
 from segbanana.evaluation.folds import Fold
 from segbanana.evaluation.metrics import dice_by_label
 from segbanana.imaging.segmentation import Segmentation, bounding_box
 from segbanana.imaging.shapes import numbered_components
 
-from .edits import ScoredEdit, scored_run, share
+from .edits import scored_run, share
 from .tasks import folds_of
 
 MOST_CLICKS = 5
@@ -55,17 +55,6 @@ def user_curve(fold: Fold, *, from_supports: bool) -> list[float]:
     return [fmean(dice_by_label(each, fold.query).values()) if each else 0.0 for each in found]
 
 
-def valid_clicks(edit: ScoredEdit) -> list[bool]:
-    """A positive click is valid in a miss and a negative one in a spill, of the mask that it was placed on."""
-    masks = [edit.record.before, *(step.mask for step in edit.record.steps)]
-    valid = []
-    for step, mask in zip(edit.record.steps, masks, strict=False):
-        if step.click:
-            at = pixel_at(step.click, mask.size)
-            valid.append(bool(edit.truth[at] == step.click.positive != mask.unpacked()[at]))
-    return valid
-
-
 def agent_clicks(folds: Sequence[Fold]) -> str:
     runs = [[scored_run(fold, Settings(agent={"clicking": on})) for on in (True, False)] for fold in folds]
     edits = [edit for (_, found), _ in runs for edit in found if edit.record.correction.by_clicks and edit.record.steps]
@@ -75,7 +64,7 @@ def agent_clicks(folds: Sequence[Fold]) -> str:
         return f"{text}; no click was placed"
     kept = [edit.gains[edit.record.kept] for edit in edits if edit.record.kept is not None]
     return (
-        f"{text}; valid clicks: {share([each for edit in edits for each in valid_clicks(edit)])}; "
+        f"{text}; valid clicks: {share([each for edit in edits for each in valid_clicks(edit.record, edit.truth)])}; "
         f"slice Dice gained over {len(edits)} edits: {sum(kept) / len(edits):+.3f} as kept ({len(kept)} were), "
         f"{fmean(edit.gains[-1] for edit in edits):+.3f} had the last mask been"
     )

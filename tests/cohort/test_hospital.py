@@ -19,6 +19,7 @@ from cohort.exports import run
 from gemini.stand_in import StandIn
 from segbanana import ModelError, Settings
 from segbanana.engines.gemini.connection import connect
+from segbanana.engines.gemini.faults import classify
 from segbanana.models.weights import find_weights
 from segbanana.settings import load_settings
 from server.identity import write_certificate
@@ -127,6 +128,7 @@ def test_the_hub_and_gemini_go_through_the_proxy_and_trust_its_certificate(netwo
     assert (bool(proxy.seen), any("nobody/nothing" in path for path in service.seen)) == (True, trusted)
     proxy.seen.clear()
     connection = connect(Settings())
-    with pytest.raises(Exception, match="404" if trusted else "CERTIFICATE_VERIFY_FAILED"):
+    with pytest.raises(Exception, match="404" if trusted else "CERTIFICATE_VERIFY_FAILED") as refusal:
         connection.client.models.get(model="nothing")
+    assert ("SSL_CERT_FILE" in str(classify(refusal.value, "nothing"))) != trusted
     assert proxy.seen == [f"127.0.0.1:{service.server_port}"]

@@ -188,6 +188,9 @@ USUAL = {
     "instruction": lambda call: answer({"instruction": "Follow the edge."}),
     "nextclick": next_click,
     "verification": lambda call: answer({k: {"reason": "As asked.", "passed": True} for k in ("changed", "plausible")}),
+    "reading": lambda call: answer(
+        {"evidence": "", "rationale": "", "phrases": [{"phrase": 1, "names": [], "side": "none", "wanted": True}]}
+    ),
     "rewrite": lambda call: answer({"instruction": "Follow the edge more closely."}),
 }
 

@@ -22,7 +22,7 @@ from imaging.scans import (
     save,
 )
 from segbanana.imaging.grid import Grid
-from segbanana.imaging.io import read_segmentation, read_volume, to_sitk, write_segmentation
+from segbanana.imaging.io import nrrd_file, read_segmentation, read_volume, to_sitk, write_segmentation
 from segbanana.imaging.slicing import Slicing
 
 FORMATS = [".nii.gz", ".nii", ".nrrd", ".mha"]
@@ -170,3 +170,11 @@ def test_a_2d_scan_stays_2d_with_its_spacing(tmp_path, source, target):
     written = sitk.ReadImage(str(tmp_path / f"out{target}"))
     assert np.array_equal(sitk.GetArrayFromImage(written).T, make_values((12, 10, 1))[:, :, 0])
     assert (written.GetSpacing(), written.GetOrigin(), written.GetDirection()) == ((0.5, 0.25), (3, -4), (1, 0, 0, 1))
+
+
+@pytest.mark.parametrize("dtype", ["uint8", "int16", "uint32", "float32", "float64"])
+def test_itk_reads_our_nrrd_of_any_voxel_type(tmp_path, dtype):
+    volume = make_volume()
+    voxels = (np.abs(volume.voxels) % 200 / 3).astype(dtype)
+    (tmp_path / "scan.nrrd").write_bytes(nrrd_file.encode(voxels, volume.grid))
+    assert np.array_equal(sitk.GetArrayFromImage(sitk.ReadImage(tmp_path / "scan.nrrd")).T, voxels)

@@ -81,7 +81,8 @@ def tried(monkeypatch, tmp_path):
 
 def labels_for_a_run(cases, plane="axial"):
     slicing = Slicing.of(cases.cases[0].volume.grid, plane)
-    return list(Trials(Settings()).calibration([stacked(case, slicing) for case in cases.cases]).offsets)
+    stacks = [stacked(case, slicing) for case in (support(*patient(0)), *cases.cases)]
+    return list(Trials(Settings()).calibration(stacks[1:], stacks[0]).offsets)
 
 
 def test_a_case_that_is_left_out_gets_no_trial_that_saw_its_labels(tried):

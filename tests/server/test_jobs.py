@@ -2,6 +2,7 @@
 
 import gzip
 import json
+import zipfile
 from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
@@ -53,6 +54,17 @@ def test_a_result_is_laid_out_as_the_module_expects(server, value, dtype):
     assert promised <= set(header.decode().splitlines())
     stored = np.frombuffer(gzip.decompress(data), np.dtype(dtype).newbyteorder("<"))
     assert np.array_equal(stored.reshape(drawn.shape, order="F"), drawn * value)
+
+
+def test_a_job_keeps_its_trajectories_only_when_asked(server):
+    request = {"case": "a", "slices": [1, 2]}
+    job = server.run("drawn/a.seg.nrrd", **request)[0]
+    assert "trajectories" in refused(server.get(f"{API}/jobs/{job['job']}/trajectories"), 404)
+    job = server.run("drawn/a.seg.nrrd", **request, session=job["session"], trajectories=True)[0]
+    with zipfile.ZipFile(server.download(f"{API}/jobs/{job['job']}/trajectories", ".zip")) as export:
+        row = json.loads(export.read("trajectories.jsonl").splitlines()[0])
+        assert (row["slice"], row["label"]) == (2, LUNG)
+        assert export.read(row["candidates"][0]["mask"]).startswith(b"\x89PNG")
 
 
 def test_a_corrected_or_deleted_label_counts_from_the_next_job(server):

@@ -15,7 +15,7 @@ SAME_WITHIN = 1
 
 def edit_by_clicks(requests: Sequence[ClickRequest], clicker: Clicker, turns: int, context: RunContext) -> list[Edit]:
     """Slices take their turns together. Every click's mask is a draft, so that the best can be kept, not the last."""
-    episodes, ended = list(requests), dict[int, str]()
+    episodes, ended = list(requests), dict[int, Stop | Failure]()
     for _ in range(turns):
         if not (active := [n for n in range(len(episodes)) if n not in ended]):
             break
@@ -23,21 +23,22 @@ def edit_by_clicks(requests: Sequence[ClickRequest], clicker: Clicker, turns: in
         placed: dict[int, PlacedClick] = {}
         for n, reply in zip(active, clicker.policy.click([episodes[n] for n in active]), strict=True):
             if isinstance(reply, Stop | Failure):
-                ended[n] = reply.reason
+                ended[n] = reply
             elif _repeats(reply, episodes[n].clicks) >= MOST_REPEATS:
-                ended[n] = "The same click came three times."
+                ended[n] = Stop("The same click came three times.")
             else:
                 placed[n] = reply
         made = clicker.prompter.prompt([(episodes[n], click) for n, click in placed.items()])
         for (n, click), mask in zip(placed.items(), made, strict=True):
             if isinstance(mask, Failure):
-                ended[n] = mask.reason
+                ended[n] = mask
             else:
                 draft = Draft(mask, (*episodes[n].clicks, click))
                 episodes[n] = replace(episodes[n], drafts=(*episodes[n].drafts, draft))
+    ends = [ended.get(n, Stop("The turns are used up.")) for n in range(len(episodes))]
     return [
-        Edit(each.correction, each.before, each.drafts, ended.get(n, "The turns are used up."))
-        for n, each in enumerate(episodes)
+        Edit(each.correction, each.before, each.drafts, end.reason, failed=isinstance(end, Failure))
+        for each, end in zip(episodes, ends, strict=True)
     ]
 
 

@@ -51,6 +51,8 @@ class Edit:
     """Why the clicking stopped, or why the editor or the critic gave nothing."""
     kept: int | None = None
     """The draft that replaced the best mask."""
+    failed: bool = False
+    """Whether it ended because a reply was missing or unreadable."""
 
     @property
     def faults(self) -> tuple[Check, ...]:

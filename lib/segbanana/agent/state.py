@@ -69,7 +69,7 @@ class State:
 
     def failed(self, decision: Decision, step: str, failure: Failure, edit: Edit | None = None) -> "State":
         """The round is spent, and the best so far stays."""
-        edit = edit and replace(edit, ended=failure.reason)
+        edit = edit and replace(edit, ended=failure.reason, failed=edit.failed or step == "EDIT")
         attempt = Attempt(decision, failure=failure.reason, edit=edit, best=self.best)
         return replace(self.noted(step, failure=failure.reason), history=(*self.history, attempt), done=failure.final)
 

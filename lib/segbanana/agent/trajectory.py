@@ -64,6 +64,7 @@ class EditRecord:
     ended: str
     kept: int | None
     """The step that replaced the best mask."""
+    failed: bool
 
 
 @dataclass(frozen=True, slots=True)
@@ -111,5 +112,5 @@ def _edit_record(state: State, number: int, attempt: Attempt, edit: Edit) -> Edi
         for each in edit.drafts
     )
     quality = state.history[number - 2].best[label].assessment.quality
-    reason = attempt.decision.reason
-    return EditRecord(number, reason, edit.correction, packed(edit.before), quality, steps, edit.ended, edit.kept)
+    reason, before = attempt.decision.reason, packed(edit.before)
+    return EditRecord(number, reason, edit.correction, before, quality, steps, edit.ended, edit.kept, edit.failed)

@@ -15,6 +15,9 @@ def calibrate(
     channel: Channel = None,
     device: Device = None,
     config: Config = None,
+    trajectories: Annotated[
+        Path | None, Option(metavar="DIR", help="Fit on what evaluate --trajectories exported there, and run nothing.")
+    ] = None,
 ) -> None:
     """Teach the critic on your supports, so that later runs with them estimate Dice better."""
     from segbanana.cli.display import progress_bar, say, warn_of_missing_device
@@ -27,16 +30,22 @@ def calibrate(
     settings = load_settings(config, device=device, engine="local")
     warn_of_missing_device(settings.device)
     cases = read_supports(supports, channel=channel)
-    for warning in cases.warnings:
+
+    def warn(warning: str) -> None:
         say(f"Warning: {warning}", "yellow", stderr=True)
+
+    for warning in cases.warnings:
+        warn(warning)
     with progress_bar() as context:
-        labels = trials.calibrate(cases, plane=plane, settings=settings, context=context)
+        labels = trials.calibrate(
+            cases, plane=plane, settings=settings, context=context, trajectories=trajectories, warn=warn
+        )
     if not labels:
         raise InputError(
-            f"{supports}: calibrating needs {LEAST_SAMPLES} segmented slices, from {LEAST_CASES} or more scans. "
-            "A 2D image counts once for each label. Label more cases."
+            f"{trajectories or supports}: calibrating needs {LEAST_SAMPLES} segmented slices, "
+            f"from {LEAST_CASES} or more scans. A 2D image counts once for each label. Label more cases."
         )
     say(f"Calibrated for {', '.join(labels)}. Runs with these supports and settings use it from now on.")
     shown = shown_labels(cases.cases, [label.name for label in cases.labels])
     if left := ", ".join(sorted(set(shown) - set(labels))):
-        say(f"Warning: no trial found {left}, so runs that include it are not calibrated.", "yellow", stderr=True)
+        warn(f"no trial found {left}, so runs that include it are not calibrated.")

@@ -8,7 +8,7 @@ from typing import Annotated, Any
 from typer import Exit, Option
 
 from segbanana.cli.failures import PARTIAL
-from segbanana.cli.options import Channel, Config, Device, PlaneName
+from segbanana.cli.options import Channel, Config, Device, PlaneName, Trajectories
 from segbanana.errors import InputError
 from segbanana.tables import read_table
 
@@ -46,6 +46,7 @@ def evaluate(
     channel: Channel = None,
     device: Device = None,
     config: Config = None,
+    trajectories: Trajectories = False,
     overwrite: Annotated[bool, Option("--overwrite", help="Replace an earlier evaluation in that folder.")] = False,
 ) -> None:
     """Measure SegBanana and its critic on your own labelled cases."""
@@ -73,6 +74,7 @@ def evaluate(
     from segbanana.evaluation.running import Outcome, run_folds
     from segbanana.evaluation.summary import summarise, with_fairness
     from segbanana.pipeline.scene import choose_plane
+    from segbanana.pipeline.trajectories.writing import check_folder
     from segbanana.settings import load_settings
     from segbanana.supports.folder import read_supports
 
@@ -91,6 +93,9 @@ def evaluate(
     splits += [split_by_skin_tone(plan.folds)] if skin_tone else []
     if len({split.name for split in splits}) < len(splits):
         raise InputError("--by names one column twice. Keep one.")
+    exports = output / "trajectories" if trajectories else None
+    for fold in plan.folds if trajectories else ():
+        check_folder(output / "trajectories" / fold.query.id, overwrite)
     prepare_folder(output, overwrite, folders, [path for path in (patients, cases, config) if path])
     for warning in plan.warnings:
         say(f"Warning: {warning}", "yellow", stderr=True)
@@ -108,7 +113,8 @@ def evaluate(
     outcomes: list[Outcome] = []
     try:
         with progress_bar() as context:
-            for outcome in run_folds(plan, settings, plane=plane, tolerance_mm=tolerance, context=context):
+            folds = run_folds(plan, settings, plane=plane, tolerance_mm=tolerance, context=context, exports=exports)
+            for outcome in folds:
                 outcomes.append(outcome)
     finally:
         if outcomes:  # Ctrl-C keeps the cases that are done
@@ -119,7 +125,7 @@ def evaluate(
             _print_summary(record)
             for split in splits:
                 _print_groups(split.name, record["fairness"]["splits"][split.name])
-            say("\nResults  " + "\n         ".join(map(str, paths)))
+            say("\nResults  " + "\n         ".join(map(str, [*paths, *filter(None, [exports])])))
     for case in record["cases"]:
         if case["status"] != "complete":
             cause = f"failed, and counts as zero. {case['error']}" if case["error"] else "has slices that failed."

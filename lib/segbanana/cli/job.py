@@ -12,8 +12,9 @@ from segbanana.cli.failures import PARTIAL
 from segbanana.imaging.io.endings import split_ending
 from segbanana.imaging.volume import Volume
 from segbanana.pipeline.frames import Frames
-from segbanana.pipeline.outputs import Outputs, default_ending, shown_path
+from segbanana.pipeline.outputs import Outputs, default_ending, frame_stems, shown_path
 from segbanana.pipeline.result import Result
+from segbanana.pipeline.trajectories.writing import check_folder
 
 if TYPE_CHECKING:
     from segbanana.engines.gemini.estimate import Estimate
@@ -31,15 +32,23 @@ def default_output(image: Path, volume: Volume, frames: int = 1, **chosen: objec
 
 
 def run_and_save_frames(
-    frames: Frames, output: Path, overwrite: bool = False, inputs: Sequence[Path] = ()
+    frames: Frames, output: Path, overwrite: bool = False, inputs: Sequence[Path] = (), *, trajectories: bool = False
 ) -> tuple[list[Result], list[Outputs]]:
     """`inputs` are files that the run read besides the scan and its guidance."""
     # Before any model loads: nobody should wait for a result that cannot be saved.
     frames.check_output(output, overwrite, inputs)
+    exports = [Path(f"{stem}.trajectories") for stem in frame_stems(output, len(frames.volumes)) if trajectories]
+    for folder in exports:
+        check_folder(folder, overwrite)
     _announce(frames.estimate())
     with progress_bar() as context:
         results = frames.run(context)
-    return results, frames.save(results, output, overwrite)
+    saved = frames.save(results, output, overwrite)
+    for result, folder in zip(results, exports, strict=False):
+        result.save_trajectories(folder, overwrite)
+    if exports:
+        say(f"Trajectories: {shown_path(exports[0], frames.volumes[0])}", stderr=True)
+    return results, saved
 
 
 def _announce(estimate: "Estimate | None") -> None:

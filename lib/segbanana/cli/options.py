@@ -12,6 +12,9 @@ from segbanana.errors import InputError
 Config = Annotated[
     Path | None, typer.Option(metavar="FILE", help="A TOML file of settings, or a preset: fast or paper.")
 ]
+Trajectories = Annotated[
+    bool, typer.Option("--trajectories", help="Also export every candidate and edit, as JSON Lines and images.")
+]
 Channel = Annotated[int | None, typer.Option(metavar="N", min=0, help="One channel of several, from 0.")]
 Device = Annotated[Literal["auto", "cpu", "cuda", "mps"] | None, typer.Option(help="Where the models run.")]
 PlaneName = Literal["auto", "axial", "coronal", "sagittal"]

@@ -12,6 +12,7 @@ from segbanana.cli.options import (
     Device,
     Skills,
     Supports,
+    Trajectories,
     parse_absent,
     parse_box,
     parse_click,
@@ -50,6 +51,7 @@ def segment(
     max_cost: shared.MaxCost = None,
     device: Device = None,
     config: Config = None,
+    trajectories: Trajectories = False,
     overwrite: shared.Overwrite = False,
 ) -> None:
     """Segment a scan from labelled cases, drawn slices, clicks, words, or several of them."""
@@ -84,7 +86,8 @@ def segment(
     )
     chosen = {"series": series, "channel": channel, "frame": None if which == "all" else which}
     output = output or default_output(image, frames.volumes[0], len(frames.volumes), **chosen)
-    results, saved = run_and_save_frames(frames, output, overwrite, [path for path in (config, skills) if path])
+    inputs = [path for path in (config, skills) if path]
+    results, saved = run_and_save_frames(frames, output, overwrite, inputs, trajectories=trajectories)
     if len(results) == 1:
         print_report(results[0].report)
     else:

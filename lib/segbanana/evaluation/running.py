@@ -3,6 +3,7 @@
 import time
 from collections.abc import Iterator
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Any, Literal
 
 from segbanana.context import RunContext
@@ -15,6 +16,7 @@ from segbanana.imaging.segmentation import Segmentation
 from segbanana.imaging.slicing import Slicing, acquired_plane
 from segbanana.pipeline.result import Result
 from segbanana.pipeline.session import Session
+from segbanana.pipeline.trajectories.writing import export_files, write_folder
 from segbanana.settings import Settings
 
 
@@ -46,6 +48,7 @@ def run_folds(
     plane: str = "auto",
     tolerance_mm: float = TOLERANCE_MM,
     context: RunContext | None = None,
+    exports: Path | None = None,
 ) -> Iterator[Outcome]:
     """One outcome a fold. A model that cannot be used stops them all, as it says nothing about any case."""
     context = context or RunContext()
@@ -66,6 +69,8 @@ def run_folds(
         except Exception as error:  # one case must not cost the others
             result = f"Unexpected {type(error).__name__}. Run segbanana segment on this case to see more."
         yield _outcome(fold, result, time.monotonic() - started, tolerance_mm)
+        if exports and isinstance(result, Result):
+            write_folder(exports / fold.query.id, export_files(result, fold.query), overwrite=True)
 
 
 def _outcome(fold: Fold, result: Result | str, seconds: float, tolerance_mm: float) -> Outcome:

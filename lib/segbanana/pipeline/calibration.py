@@ -3,12 +3,13 @@
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
 from segbanana import __version__
-from segbanana.cache import DiskCache, content_key
+from segbanana.cache import DiskCache, content_key, owner_of
 from segbanana.imaging.labels import name_key
 from segbanana.settings import Settings
 from segbanana.supports.stack import LabelledStack
@@ -26,6 +27,13 @@ LEAST_CASES, LEAST_SAMPLES = 2, 8
 
 Trial = Mapping[str, NDArray[np.float64]]
 """One support, segmented from the others. By label, a row for each marked slice: its signals, then its true Dice."""
+
+
+class Exported(NamedTuple):
+    """Whose trial an export holds."""
+
+    scan: str
+    digest: str
 
 
 @dataclass(frozen=True, eq=False)
@@ -88,15 +96,30 @@ class Trials:
             return None
         return {name.removeprefix("label "): rows for name, rows in arrays.items() if name != "others"}
 
-    def calibration(self, supports: Sequence[LabelledStack]) -> Calibration:
-        digests = [case.digest for case in supports]
-        return Calibration.fit(
-            [
-                respelled(trial, case.annotation.known)
-                for n, case in enumerate(supports)
-                if (trial := self.get(case.digest, case.slicing.axis, digests[:n] + digests[n + 1 :])) is not None
-            ]
-        )
+    def put_exported(
+        self, digests: Sequence[str], plane: str, trials: Mapping[Exported, Trial], owners: Collection[str]
+    ) -> None:
+        """For runs in this plane with just these supports."""
+        arrays = {" ".join((*whose, label)): rows for whose, trial in trials.items() for label, rows in trial.items()}
+        self._cache.put(content_key(self._terms, sorted(digests), plane), arrays, {*owners, *(k.scan for k in trials)})
+
+    def exported(self, digests: Sequence[str], plane: str) -> dict[Exported, Trial]:
+        trials: dict[Exported, dict[str, NDArray[np.float64]]] = {}
+        for name, rows in sorted((self._cache.get(content_key(self._terms, sorted(digests), plane)) or {}).items()):
+            scan, digest, label = name.split(" ", 2)
+            trials.setdefault(Exported(scan, digest), {})[label] = rows
+        return dict(trials)
+
+    def calibration(self, supports: Sequence[LabelledStack], query: LabelledStack) -> Calibration:
+        """An export of the query itself is left out: its reference must not flatter the estimate."""
+        digests, scan = [case.digest for case in supports], owner_of(query.volume.voxels)
+        names = [name for case in supports for name in case.annotation.known]
+        exported = self.exported(digests, query.slicing.plane)
+        trials = {whose.digest: trial for whose, trial in exported.items() if whose.scan != scan}
+        for n, case in enumerate(supports):
+            if (trial := self.get(case.digest, case.slicing.axis, digests[:n] + digests[n + 1 :])) is not None:
+                trials[case.digest] = trial
+        return Calibration.fit([respelled(trial, names) for trial in trials.values()])
 
 
 def respelled(trial: Trial, names: Iterable[str]) -> Trial:

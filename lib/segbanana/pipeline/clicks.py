@@ -20,14 +20,18 @@ from segbanana.supports.stack import LabelledStack
 
 Pixels = NDArray[np.bool_]
 MOST_ZOOMS = 3
+BEYOND_NEIGHBOUR = 0.2
 FULL_BOX, FULL_BOX_IOU = 0.95, 0.3
 """Where SAM finds no edge it returns the box itself, and is sure of it."""
 
 
 def marked_mask(
-    models: Models, query: LabelledStack, index: int, marks: Marks, present: Pixels
+    models: Models, query: LabelledStack, index: int, marks: Marks, present: Pixels, beside: Pixels
 ) -> tuple[Pixels, float | None]:
-    """The slice's mask after the marks, and its quality if SAM was asked. Parts that no mark touches stay."""
+    """The slice's mask after the marks, and its quality if SAM was asked. Parts that no mark touches stay.
+
+    `beside` is the label on the two adjacent slices.
+    """
     inside, outside = ([c.ijk[1:] for c in marks.clicks if c.positive == sign] for sign in (True, False))
     mask, scores = present.copy(), list[float]()
     for box in marks.boxes:
@@ -43,7 +47,7 @@ def marked_mask(
     # In the order given: each click was aimed at the mask that those before it had made.
     for n, click in enumerate(marks.clicks, start=1):
         if mask[click.ijk[1:]] != click.positive:
-            mask, answered = _clicked(models, query, index, marks.clicks[:n], mask)
+            mask, answered = _clicked(models, query, index, marks.clicks[:n], mask, beside)
             scores += answered
     for point in outside:
         mask[point] = False
@@ -56,7 +60,7 @@ def marked_mask(
 
 
 def _clicked(
-    models: Models, query: LabelledStack, index: int, clicks: Sequence[Click], mask: Pixels
+    models: Models, query: LabelledStack, index: int, clicks: Sequence[Click], mask: Pixels, beside: Pixels
 ) -> tuple[Pixels, list[float]]:
     """The mask after the last of the clicks, which moves it only its own way, and SAM's score if it was asked."""
     inside, outside = ([c.ijk[1:] for c in clicks if c.positive == sign] for sign in (True, False))
@@ -64,7 +68,11 @@ def _clicked(
     part = _part_near(mask, point)
     if part is None:
         # A further piece must not swallow the rest. For a first one, that caution too often picks a speck.
-        found, score = _ask(models, query, index, [point], outside, None, None, centred=bool(mask.any()))
+        guide = _part_near(beside, point)
+        found, score = _ask(models, query, index, [point], outside, guide, None, centred=bool(mask.any()))
+        if guide is not None:  # it continues a piece of the next slice, and must not flood what lies around that
+            away = ndimage.distance_transform_edt(~guide)
+            found &= away <= away[point] + BEYOND_NEIGHBOUR * np.sqrt(guide.sum())
         opened = ndimage.binary_opening(found & ~mask)
         return mask | piece_at(opened if opened[point] else found & ~mask, point), [score]
     near = [p for p in inside if part[p]]

@@ -51,6 +51,10 @@ class HybridSegmenter(HostedSegmenter):
         self._asked: list[tuple[str, int]] = []
         self._stopped_by: str | None = None
 
+    @property
+    def all_regions(self) -> list[Region]:
+        return [*self._key_regions, *self.regions]
+
     def add_to(self, report: Report) -> None:
         renumber = self.query.slicing.renumber
         report["usage"]["hybrid"] = {

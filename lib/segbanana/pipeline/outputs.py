@@ -136,11 +136,15 @@ def _cause(error: OSError, volume: Volume) -> OSError | None:
     return None if Header.of(volume).private else error
 
 
+def frame_stems(path: Path, frames: int) -> list[Path]:
+    """How the names of each frame's own files begin."""
+    stem, digits = split_ending(path.name)[0], len(str(frames - 1))
+    return [path.parent / (stem if frames == 1 else f"{stem}.frame-{n:0{digits}}") for n in range(frames)]
+
+
 def _reports(path: Path, frames: int) -> list[tuple[Path, Path]]:
     """Each frame's HTML and JSON report."""
-    stem, digits = split_ending(path.name)[0], len(str(frames - 1))
-    stems = [stem] if frames == 1 else [f"{stem}.frame-{n:0{digits}}" for n in range(frames)]
-    return [(path.with_name(f"{each}.report.html"), path.with_name(f"{each}.report.json")) for each in stems]
+    return [(Path(f"{each}.report.html"), Path(f"{each}.report.json")) for each in frame_stems(path, frames)]
 
 
 def _write_labelmap(segmentations: Sequence[Segmentation], folder: Path, path: Path, like: Volume) -> list[str]:

@@ -48,7 +48,7 @@ def build_report(
         for place, verdict in judged.items()
         if verdict.signals and engine.settings.engine != "gemini" and "second_opinion" not in verdict.codes
     }
-    calibration = Trials(engine.settings).calibration(segmenter.supports) if measured else Calibration()
+    calibration = Trials(engine.settings).calibration(segmenter.supports, query) if measured else Calibration()
     judged |= {place: replace(v, quality=calibration.quality(place[0], v.signals)) for place, v in measured.items()}
     steps = [step for region, _ in regions for step in region.trace]
     steps += [{"slice": n, "labels": [k], "step": "RATE", "signals": list(v.signals)} for (k, n), v in measured.items()]

@@ -6,11 +6,23 @@ from pathlib import Path
 
 import SimpleITK as sitk
 
+from segbanana.agent.trajectory import Trajectory
 from segbanana.imaging.io import to_sitk
 from segbanana.imaging.segmentation import Segmentation
+from segbanana.imaging.slicing import Slicing
+from segbanana.imaging.view import View
 from segbanana.imaging.volume import Volume
 from segbanana.pipeline.outputs import Outputs, check_output, write_outputs
+from segbanana.pipeline.trajectories.writing import export_files, write_folder
 from segbanana.report.schema import Report
+
+
+@dataclass(frozen=True, eq=False)
+class History:
+    """Each time that a slice went through the loop, with the view that it was seen in."""
+
+    slicing: Slicing
+    passes: tuple[tuple[View, Trajectory], ...]
 
 
 @dataclass(frozen=True, eq=False)
@@ -22,6 +34,7 @@ class Result:
     report: Report = field(repr=False)
     inputs: tuple[Path, ...] = ()
     """The files and folders the run read, which `save` never replaces."""
+    history: History | None = field(default=None, repr=False)
 
     @property
     def labelmap(self) -> sitk.Image:
@@ -35,3 +48,7 @@ class Result:
         """
         check_output(Path(path), self.volume, overwrite, self.inputs)
         return write_outputs(Path(path), [(self.volume, self.segmentation, self.report)])[0]
+
+    def save_trajectories(self, folder: str | os.PathLike[str], overwrite: bool = False) -> None:
+        """Write every candidate and edit, accepted or rejected, to `folder` as JSON Lines and images."""
+        write_folder(Path(folder), export_files(self), overwrite)

@@ -56,6 +56,11 @@ class Segmenter:
     def regions(self) -> list[Region]:
         return [each.region for each in self._zoomed.values()]
 
+    @property
+    def all_regions(self) -> list[Region]:
+        """Also those that only guided others."""
+        return self.regions
+
     def segment(
         self, labels: Sequence[str], guidance: Guidance, context: RunContext
     ) -> tuple[dict[str, Mask], list[tuple[Region, Regularised]]]:
@@ -71,7 +76,7 @@ class Segmenter:
         for (label, index), each in marks.items():
             guided = guidance.drawn.shows(label) or self._is_supported(label) or self._region_of(label)
             if each.can_start and not guided and (label, index) not in self.clicked:
-                self._click(label, index, each, nothing)
+                self._click(label, index, each, nothing, nothing)
         # The other marks correct a result, so there has to be one first.
         corrections = {place: each for place, each in marks.items() if place not in self.clicked}
         self._follow(labels, self._locked(guidance), context.span(0, 0.8 if corrections else 1))
@@ -79,12 +84,16 @@ class Segmenter:
             present, regions = self._assembled(labels, guidance)
             verdicts = all_verdicts(regions, present)
             for (label, index), each in corrections.items():
-                self._click(label, index, each, present[label].at(index), verdicts.get((label, index)))
+                adjacent = [present[label].at(n) for n in (index - 1, index + 1) if n in self.wanted]
+                beside = np.any([nothing, *adjacent], axis=0)
+                self._click(label, index, each, present[label].at(index), beside, verdicts.get((label, index)))
             self._follow(labels, self._locked(guidance), context.span(0.8, 1))
         return self._assembled(labels, guidance)
 
-    def _click(self, label: str, index: int, marks: Marks, present: Pixels, verdict: Verdict | None = None) -> None:
-        mask, quality = marked_mask(self.engine.models, self.query, index, marks, present)
+    def _click(
+        self, label: str, index: int, marks: Marks, present: Pixels, beside: Pixels, verdict: Verdict | None = None
+    ) -> None:
+        mask, quality = marked_mask(self.engine.models, self.query, index, marks, present, beside)
         if quality is None and verdict:  # marks that change nothing say nothing about the outline
             quality = verdict.quality
         self.clicked[label, index] = (marks, mask, quality or 0.0)

@@ -20,7 +20,7 @@ from segbanana.language.names import exact_label
 from segbanana.language.task import Task, UnclearTarget
 from segbanana.pipeline.guidance import Box, Click, marked_intensities
 from segbanana.pipeline.request import Request, named_in_words, read_drawn, wanted_slices
-from segbanana.pipeline.result import Result
+from segbanana.pipeline.result import History, Result
 from segbanana.pipeline.scene import choose_plane, stacked, windowed
 from segbanana.pipeline.target import SkillFiles, Target, skill_files
 from segbanana.settings import Settings
@@ -141,7 +141,9 @@ class Session:
             report = build_report(segmenter, labels, masks, regions, warnings, usage)
         in_file_order = {name: mask.reordered(slicing.order.inverse) for name, mask in masks.items()}
         context.report("Done", 1)
-        result = Result(self.volume, Segmentation(self.volume.grid, labels, in_file_order), report, self._inputs)
+        passes = tuple((region.view, each) for region in segmenter.all_regions for each in region.trajectories)
+        segmentation = Segmentation(self.volume.grid, labels, in_file_order)
+        result = Result(self.volume, segmentation, report, self._inputs, History(slicing, passes))
         return target.written_up(result, slicing, query.window) if target else result
 
     def refine(

@@ -3,6 +3,7 @@
 import functools
 import hashlib
 import os
+import warnings
 from collections.abc import Callable
 from pathlib import Path
 
@@ -11,13 +12,15 @@ import numpy as np
 from segbanana.cache import cache_folder, owner_of
 from segbanana.context import RunContext
 from segbanana.errors import InputError, SegBananaError
-from segbanana.imaging.segmentation import dice
 from segbanana.imaging.slicing import Plane, Slicing
 from segbanana.imaging.volume import Volume
 from segbanana.pipeline.calibration import LEAST_SAMPLES, SIGNALS, Calibration, Trial, Trials, respelled
 from segbanana.pipeline.result import Result
 from segbanana.pipeline.scene import choose_plane, stacked
 from segbanana.pipeline.session import Session
+from segbanana.pipeline.trajectories.fitting import calibrate_from
+from segbanana.pipeline.trajectories.reading import trial_from
+from segbanana.pipeline.trajectories.rows import rating_rows
 from segbanana.settings import Settings
 from segbanana.supports.case import SupportCase
 from segbanana.supports.folder import read_supports
@@ -35,14 +38,21 @@ def calibrate(
     channel: int | None = None,
     settings: Settings | None = None,
     context: RunContext | None = None,
+    trajectories: str | os.PathLike[str] | None = None,
+    warn: Callable[[str], None] = warnings.warn,
 ) -> list[str]:
-    """Returns the labels whose quality is calibrated from now on. Trials that are cached are not run again."""
+    """Returns the labels whose quality is calibrated from now on. Trials that are cached are not run again.
+
+    With `trajectories`, a folder of exports, those are the trials and nothing is run.
+    """
     settings = settings or Settings()
     cases = supports if isinstance(supports, SupportSet) else read_supports(Path(supports), channel=channel)
-    if len(cases.cases) < LEAST_SUPPORTS:
+    if len(cases.cases) < LEAST_SUPPORTS and trajectories is None:
         raise InputError(f"Calibrating needs {LEAST_SUPPORTS} labelled cases, and there are {len(cases.cases)}.")
     if not settings.cache_gb:
         raise InputError("A calibration is kept in the cache, but the setting cache_gb is 0. Raise it.")
+    if trajectories is not None:
+        return calibrate_from(Path(trajectories), cases, settings, warn)
 
     def plane_of(case: SupportCase) -> Plane:
         return choose_plane(plane, case.volume, None, [other for other in cases.cases if other is not case])
@@ -126,16 +136,7 @@ def fingerprint(volume: Volume) -> str:
 
 
 def trial_of(result: Result, case: SupportCase) -> Trial:
-    """Slices that were marked wrongly count too, with a Dice of 0."""
-    axis, trial = result.report["slice_axis"], {}
-    for name, known in case.coverage.items():
-        if name in result.segmentation.masks and known.axis in (None, axis):
-            found, truth = (np.moveaxis(each.segmentation.masks[name].full(), axis, 0) for each in (result, case))
-            rows = [
-                [*step["signals"], dice(found[step["slice"]], truth[step["slice"]])]
-                for step in result.report["trace"]
-                if (step["step"], step["labels"]) == ("RATE", [name])
-                and (known.axis is None or step["slice"] in known.slices)
-            ]
-            trial[name] = np.array(rows, dtype=float).reshape(-1, len(SIGNALS) + 1)
-    return trial
+    """A label that was looked for and not found is in it too, with no rows, so that it is not tried again."""
+    axis, nothing = result.report["slice_axis"], np.empty((0, len(SIGNALS) + 1))
+    tried = [k for k, known in case.coverage.items() if k in result.segmentation.masks and known.axis in (None, axis)]
+    return {**dict.fromkeys(tried, nothing), **trial_from(rating_rows(result.segmentation, result.report, case))}

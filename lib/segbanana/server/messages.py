@@ -62,6 +62,7 @@ class JobRequest(Order):
     volume: str | None = None
     case: str | None = None
     session: str | None = Field(None, max_length=64)
+    trajectories: bool = False
 
     @model_validator(mode="after")
     def _names_one_scan(self) -> Self:

@@ -38,6 +38,7 @@ from segbanana.engines.gemini.faults import BadKey, Unusable
 from segbanana.engines.gemini.painter import Painter
 from segbanana.engines.gemini.pictures import PICTURE_SIZE
 from segbanana.engines.gemini.prompts import prompt
+from segbanana.engines.gemini.reading import read_request
 from segbanana.engines.gemini.survey import survey
 from segbanana.engines.local.critic import MeasuringCritic
 from segbanana.errors import ModelError
@@ -56,7 +57,7 @@ def check_requests(engine: GeminiEngine) -> Iterator[tuple[str, bool, str]]:
     # Image calls reserve the most, so they go first, while all of the small cap is left.
     steps: tuple[Callable[[], str], ...] = (
         checks.paint, checks.edit, checks.survey, checks.control, checks.instruct, checks.outline, checks.critique,
-        checks.click, checks.verify, checks.refine,
+        checks.click, checks.verify, checks.refine, checks.read,
     )  # fmt: skip
     for step in steps:
         try:
@@ -134,6 +135,11 @@ class _Checks:
         failure = Edit(self._correction, self._half.masks, ended="The mask did not change.")
         request = RefineRequest(self._task, self._half.masks, self._correction, (failure,))
         return f"wrote {len(_only(self._adviser.refine([request])).words.split())} words"
+
+    def read(self) -> str:
+        values = {"scene": "", "evidence": (), "request": "the bright spot", "offered": [LABEL]}
+        reading = read_request(self._engine.service, self._task.view, [0], ["bright spot"], self._context, **values)
+        return f"read the bright spot as {', '.join(_only([reading]).phrases[0].names) or 'nothing'}"
 
     def _scored(self, masks: Masks) -> str:
         score = dice(masks[LABEL] > 0.5, self._disc)

@@ -2,6 +2,7 @@
 
 import uuid
 from collections import Counter
+from functools import partial
 from typing import Annotated, Any
 
 from fastapi import APIRouter, Form, Response, UploadFile
@@ -9,6 +10,7 @@ from fastapi import APIRouter, Form, Response, UploadFile
 from segbanana import __version__
 from segbanana.imaging.io import read_volume, segments
 from segbanana.pipeline.result import Result
+from segbanana.pipeline.trajectories.writing import export_files, zipped
 from segbanana.report.schema import DOUBT_BELOW
 from segbanana.report.serialise import to_json, with_warnings
 from segbanana.server.messages import JobRequest, parse
@@ -61,7 +63,8 @@ def start_job(
     order = parse(JobRequest, request)
     scan = service.study.image(order.case) if order.volume is None else service.volumes.get(order.volume, user)
     run = Run(order, scan, order.case, received(service, drawn) if drawn else None)
-    job = service.start(run, user, _encoded, session=order.session or uuid.uuid4().hex)
+    finish = partial(_encoded, trajectories=order.trajectories)
+    job = service.start(run, user, finish, session=order.session or uuid.uuid4().hex)
     if order.case:
         service.holds.hold(order.case, user)
     return service.jobs.describe(job)
@@ -88,15 +91,23 @@ def job_report(service: Served, user: AnyUser, job: str) -> Response:
     return Response(_result(service, job, user)[1], media_type="application/json")
 
 
-def _encoded(result: Result) -> tuple[bytes, bytes]:
+@router.get("/jobs/{job}/trajectories")
+def job_trajectories(service: Served, user: AnyUser, job: str) -> Response:
+    if not (export := _result(service, job, user)[2]):
+        raise Refusal(404, 'The job kept no trajectories. Run it again with "trajectories": true.')
+    return Response(export, media_type="application/zip")
+
+
+def _encoded(result: Result, trajectories: bool) -> tuple[bytes, bytes, bytes]:
     """Finished jobs are kept for an hour, so they hold no scan."""
-    return segments.encode(result.segmentation), to_json(with_warnings(result.report, ()))
+    export = zipped(export_files(result)) if trajectories else b""
+    return segments.encode(result.segmentation), to_json(with_warnings(result.report, ())), export
 
 
-def _result(service: Service, id: str, user: str) -> tuple[bytes, bytes]:
+def _result(service: Service, id: str, user: str) -> tuple[bytes, bytes, bytes]:
     job = service.jobs.find(id, user)
     if job.state != "done":
         remedy = "Poll until it is done." if job.state in ("queued", "running") else job.error or "Run it again."
         raise Refusal(409, f"The job has no result, as its state is {job.state}. {remedy}")
-    segmentation, report = job.result
-    return segmentation, report
+    segmentation, report, export = job.result
+    return segmentation, report, export
