@@ -6,12 +6,13 @@ import application  # noqa: F401  (puts the module on the path)
 import numpy as np
 import pytest
 from scipy.spatial.transform import Rotation
-from SegBananaLib.Diagnosis import rowOf
+from SegBananaLib.Diagnosis import Diagnosis, entries, rowOf
 from SegBananaLib.Grid import Grid
 
+from fixed_results import fixed_result
 from segbanana.imaging import grid as library
 from segbanana.imaging.slicing import plane_across
-from segbanana.report.schema import DOUBT_BELOW, is_doubtful
+from segbanana.report.schema import DOUBT_BELOW, doubtful_slices, is_doubtful
 
 
 @pytest.mark.parametrize(("about", "degrees"), list(product("xyz", (0, 30, 45, -45))))
@@ -38,3 +39,13 @@ def test_the_table_doubts_the_slices_that_the_report_doubts(quality, status, sec
     entry = {"quality": quality, "diagnosis": "", "labels": labels}
     row = rowOf(0, entry, {"a": "liver", "b": "spleen"}, {}, DOUBT_BELOW)
     assert (row.grade == "doubtful") == is_doubtful(entry) == doubtful
+
+
+@pytest.mark.parametrize(("stakes", "order"), [((0.01, 0.05, 0.09, 0.02), [1, 3, 0]), ((), [0, 3, 1])])
+def test_the_table_orders_doubts_as_the_report_does_with_or_without_stakes(stakes, order):
+    report, names = fixed_result((0.2, 0.6, 0.9, 0.4)).report, {"liver": "liver", "spleen": "spleen"}
+    for entry, stake in zip(report["slices"], stakes, strict=False):
+        entry["at_stake"] = stake
+    rows = tuple(rowOf(n, entry, names, {}, DOUBT_BELOW) for n, entry in enumerate(entries(report, names, ())))
+    assert [row.index for row in Diagnosis("", (), False, 2, "axial", rows, {}).doubts] == order
+    assert [entry["index"] for entry in doubtful_slices(report["slices"])] == order

@@ -97,7 +97,7 @@ def test_run_read_the_diagnosis_fix_a_slice_submit_and_the_next_case_is_better(a
     table, red = panel.review.table, app.views["Red"].GetSliceNode()
     qualities = [float(table.item(row, 1).text()) for row in range(table.rowCount)]
     doubts = len(panel.review.diagnosis.doubts)
-    assert len(qualities) == 4 and qualities == sorted(qualities[:doubts]) + sorted(qualities[doubts:])
+    assert len(qualities) == 4 and qualities[doubts:] == sorted(qualities[doubts:])
     table.selectRow(3)
     table.selectRow(0)
     worst = int(table.item(0, 0).text())

@@ -106,7 +106,7 @@ def _number(number: float | None) -> str:
 
 
 def print_report(report: Report, extra_columns: Mapping[str, Mapping[str, float]] | None = None) -> None:
-    """The summary, a row for each label, and the most doubtful slices."""
+    """The summary, a row for each label, and the slices to check first."""
     _print_target(report)
     say(report["summary"])
     say()

@@ -16,6 +16,7 @@ from segbanana.imaging.volume import Volume
 from segbanana.pipeline.calibration import Calibration, Trials
 from segbanana.pipeline.consistency import LEAST_PIXELS
 from segbanana.pipeline.misses import doubted_empties
+from segbanana.pipeline.quality import at_stake, rounded, slice_quality, volume_quality
 from segbanana.pipeline.region import Region, in_file_order
 from segbanana.pipeline.regularise import Regularised
 from segbanana.pipeline.segmenter import Segmenter
@@ -57,8 +58,9 @@ def build_report(
     for (name, index), verdict in (stated or {}).items():
         verdicts[index][name] = verdict
     slicings = {case.case: case.slicing for case in (query, *segmenter.supports)}
-    slices = [_entry(index, verdicts[slicing.renumber(index)], slicings, query.volume) for index in range(count)]
-    quality = {name: _volume_quality([each[name] for each in verdicts], masks[name]) for name in names}
+    stakes, in_stack = at_stake(verdicts, masks), map(slicing.renumber, range(count))
+    slices = [_entry(index, verdicts[n], stakes[n], slicings, query.volume) for index, n in enumerate(in_stack)]
+    quality = {name: volume_quality([each[name] for each in verdicts], masks[name]) for name in names}
     for name in (name for region, _ in regions for name in _too_small(region, query.annotation) if name in names):
         quality[name], warnings = None, [*warnings, TOO_SMALL.format(name)]
     millilitres = {name: query.volume.millilitres(masks[name].reordered(slicing.order.inverse)) for name in names}
@@ -102,7 +104,7 @@ def _doubt_empties(
     if len(segmenter.wanted) < len(verdicts) or len(verdicts) == 1:  # a label's ends are then not known
         return
     by_label = {name: [each[name] for each in verdicts] for name in verdicts[0] if name not in segmenter.unfamiliar}
-    qualities = {name: _volume_quality(found, masks[name]) for name, found in by_label.items()}
+    qualities = {name: volume_quality(found, masks[name]) for name, found in by_label.items()}
     for name, found in by_label.items():
         peaks = {
             index: float(shares[name].max()) / result.gains[name]
@@ -145,7 +147,7 @@ def _verdict(
 
 
 def _entry(
-    index: int, verdicts: Mapping[str, Verdict], slicings: Mapping[str | None, Slicing], volume: Volume
+    index: int, verdicts: Mapping[str, Verdict], stake: float, slicings: Mapping[str | None, Slicing], volume: Volume
 ) -> SliceEntry:
     slicing = slicings[None]
     centre = (np.array(slicing.grid.shape) - 1) / 2
@@ -154,39 +156,11 @@ def _entry(
     return SliceEntry(
         index=index,
         position=[round(float(x), 3) for x in volume.to_lps(centre)],
-        quality=_rounded(_slice_quality(list(verdicts.values()))),
+        quality=rounded(slice_quality(list(verdicts.values()))),
+        at_stake=round(float(stake), 5),
         diagnosis=diagnose(verdicts, slicing.sides),
         labels={
-            k: LabelEntry(status=v.status, quality=_rounded(v.quality), findings=v.codes) for k, v in verdicts.items()
+            k: LabelEntry(status=v.status, quality=rounded(v.quality), findings=v.codes) for k, v in verdicts.items()
         },
         supports=[SupportEntry(case=case, index=slicings[case].renumber(n)) for case, n in supports],
     )
-
-
-def _slice_quality(verdicts: Sequence[Verdict]) -> float | None:
-    """The mean over the labels shown. One that may have been missed counts as zero, by how likely that is."""
-    shown = [each.quality for each in verdicts if each.quality is not None and each.status != "empty"]
-    absent = [each.quality for each in verdicts if each.quality is not None and each.status == "empty"]
-    if not shown:
-        return min(absent, default=None)
-    return sum(shown) / (len(shown) + sum(1 - quality for quality in absent))
-
-
-def _volume_quality(verdicts: Sequence[Verdict], mask: Mask) -> float | None:
-    """The slices' mean, by area. A slice that may have been missed weighs as a quarter of an average one."""
-    areas = np.zeros(len(verdicts))
-    areas[mask.box[0]] = mask.inside.sum(axis=(1, 2))
-    if not areas.any():
-        return _rounded(min((v.quality or 0 for v in verdicts if "expected_here" in v.codes), default=None))
-    missed = areas[areas > 0].mean() / 4
-    rated = [
-        (v.quality, area) if area else (0.0, missed * (1 - v.quality))
-        for v, area in zip(verdicts, areas, strict=True)
-        if v.quality is not None
-    ]
-    qualities, weights = np.array(rated).reshape(-1, 2).T
-    return _rounded(float(qualities @ weights / weights.sum())) if weights.any() else None
-
-
-def _rounded(quality: float | None) -> float | None:
-    return None if quality is None else round(float(quality), 3)

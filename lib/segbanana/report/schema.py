@@ -28,6 +28,8 @@ class SliceEntry(TypedDict):
     position: list[float]
     """The slice's centre in LPS millimetres; in pixels where the file has no geometry."""
     quality: float | None
+    at_stake: NotRequired[float]
+    """The Dice that this slice is expected to cost the volume. Reports that were saved without it are still read."""
     diagnosis: str
     labels: dict[str, LabelEntry]
     supports: list[SupportEntry]
@@ -79,5 +81,5 @@ def is_doubtful(entry: SliceEntry) -> bool:
 
 
 def doubtful_slices(slices: list[SliceEntry]) -> list[SliceEntry]:
-    """The slices to check, most doubtful first."""
-    return sorted(filter(is_doubtful, slices), key=lambda entry: (entry["quality"] or 0, entry["index"]))
+    """The slices to check. The poorest are mostly tiny end slices, so those with the most at stake come first."""
+    return sorted(filter(is_doubtful, slices), key=lambda e: (-e.get("at_stake", 0), e["quality"] or 0, e["index"]))

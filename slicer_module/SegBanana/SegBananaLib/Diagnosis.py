@@ -10,7 +10,7 @@ UNKNOWN = ("skipped", "failed")
 """Statuses under which the server claims nothing about a slice."""
 
 Entry = dict[str, Any]
-"""One slice: its `quality`, its `diagnosis`, and `labels`: segment id → status and quality."""
+"""One slice: its `quality`, `atStake` and `diagnosis`, and `labels`: segment id → status and quality."""
 
 
 @dataclass(frozen=True)
@@ -24,6 +24,8 @@ class Row:
     locked: tuple[str, ...]
     """The names of the labels that are locked here."""
     worstSegmentId: str | None
+    atStake: float = 0.0
+    """The Dice that the slice is expected to cost the volume."""
 
 
 @dataclass(frozen=True)
@@ -41,10 +43,11 @@ class Diagnosis:
 
     @property
     def rows(self) -> list[Row]:
-        """The slices with something to say, most doubtful first."""
+        """The slices with something to say: the doubtful first, by what is at stake, then the others by quality."""
         order = ("doubtful", "good", "locked")
         rows = [row for row in self.slices if row.grade in order]
-        return sorted(rows, key=lambda row: (order.index(row.grade), row.grade != "locked" and (row.quality or 0)))
+        rows.sort(key=lambda row: row.grade != "locked" and (row.quality or 0))
+        return sorted(rows, key=lambda row: (order.index(row.grade), row.grade == "doubtful" and -row.atStake))
 
     @property
     def doubts(self) -> list[Row]:
@@ -73,6 +76,7 @@ def entries(report: Mapping[str, Any], segmentIds: Mapping[str, str], earlier: S
             for name, verdict in each["labels"].items()
         }
         entry = {"quality": each["quality"], "diagnosis": each["diagnosis"], "labels": labels}
+        entry["atStake"] = each.get("at_stake", 0.0)
         merged.append(_merged(earlier[each["index"]], entry) if earlier else entry)
     return merged
 
@@ -86,7 +90,8 @@ def _merged(old: Entry, new: Entry) -> Entry:
     if kept and (new["quality"] is None or min(kept) < new["quality"]):
         said = old["diagnosis"].rpartition("From an earlier run: ")[2]
         before = "" if new["quality"] is None else new["diagnosis"] + " "
-        return {"quality": min(kept), "diagnosis": f"{before}From an earlier run: {said}", "labels": labels}
+        text, stake = f"{before}From an earlier run: {said}", max(old.get("atStake", 0.0), new["atStake"])
+        return {"quality": min(kept), "diagnosis": text, "labels": labels, "atStake": stake}
     return {**new, "labels": labels}
 
 
@@ -115,4 +120,5 @@ def rowOf(index: int, entry: Entry, names: Mapping[str, str], locks: Mapping[str
     else:
         skipped = all(verdict["status"] == "skipped" for verdict in free.values())
         quality, grade = None, "skipped" if skipped else "empty"
-    return Row(index, quality, text, grade, tuple(names[key] for key in locked), worst or next(iter(locked), None))
+    worst = worst or next(iter(locked), None)
+    return Row(index, quality, text, grade, tuple(names[key] for key in locked), worst, entry.get("atStake", 0.0))
