@@ -41,8 +41,8 @@ def test_ejection_fraction_from_cine_studies(tmp_path, monkeypatch, capsys):
     monkeypatch.setattr("segbanana.supports.case_store._SETTLED_SECONDS", -1)  # or young files are read again later
 
     section = DOCS.read_text(encoding="utf-8").partition("## Ejection fraction")[2]
-    command, script = re.findall(r"```\w+\n(.*?)```", section, re.DOTALL)[:2]
-    done = batch(command.removeprefix("segbanana batch"))
+    commands, script = re.findall(r"```\w+\n(.*?)```", section, re.DOTALL)[1:3]
+    done = batch(commands.partition("segbanana batch")[2])
     assert done.exit_code == 0, done.output
     exec(script, {})
     found = {case: int(ef) for case, ef in re.findall(r"(\w+): .* EF (\d+)%", capsys.readouterr().out)}

@@ -142,15 +142,3 @@ def test_no_table_is_replaced_unasked_and_a_key_never():
     for options in (["plain.csv"], ["key.csv", "--overwrite"], ["m.nii.gz", "--overwrite"], ["no/x.csv"]):
         assert run("measure", *pair, "-o", *options).exit_code == 2
     assert (Path("key.csv").read_text(), Path("plain.csv").read_text()) == (content, "mine")
-
-
-def test_the_documented_ejection_fraction(capsys):
-    cavity = np.zeros((*GRID.shape, 3), np.uint8)
-    for frame, width in enumerate((8, 10, 4)):
-        cavity[:width, :, :, frame] = 1
-    save("study/a.nii.gz", np.stack([VOXELS] * 3, axis=-1)), save("masks/a.nii.gz", cavity)
-    Path("names.json").write_text('{"labels": {"1": "left ventricle"}}')
-    assert run("measure", "study", "masks", "--names", "names.json", "-o", "volumes.csv").exit_code == 0
-    page = (Path(__file__).parents[2] / "docs/study.md").read_text("utf-8")
-    exec(page.partition("```python")[2].partition("```")[0], {})
-    assert capsys.readouterr().out == "a 60.0%\n"
