@@ -62,6 +62,18 @@ def resolved(request, labels=BODY, scan=CT, text=None):
         ("The liver is enlarged and the spleen is small.", "liver spleen"),
         ("s/p right nephrectomy, left kidney please", "kidney_left"),
         ("Fatty liver, 18.5 cm, without a mass", "liver"),
+        ("kidneys and the left ribs", "kidney_left kidney_right rib_left_4 rib_left_5"),
+        ("left ribs, both kidneys and liver", "rib_left_4 rib_left_5 kidney_left kidney_right liver"),
+        ("left ribs 4 and 5", "rib_left_4 rib_left_5"),
+        ("kidneys but the left", "kidney_right"),
+        ("kidneys except the kidney on the left", "kidney_right"),
+        ("kidneys but only the left", "kidney_left"),
+        ("left lung without the lower lobes", "lung_upper_lobe_left"),
+        ("The left kidney and the right kidney are normal.", "kidney_left kidney_right"),
+        ("The spleen is enlarged. Segment the spleen.", "spleen"),
+        ("Segment the liver. Spleen too.", "liver spleen"),
+        ("Liver: enlarged. Spleen: normal.", "liver spleen"),
+        ("gallbladder in the RUQ", "gallbladder"),
     ],
 )
 def test_the_vocabulary_reads(request_, labels):
@@ -118,6 +130,36 @@ def test_what_could_mean_two_things_or_is_not_on_offer_gets_a_question(request_)
     assert len(str(raised.value).splitlines()) == 2
 
 
+@pytest.mark.parametrize(
+    "request_",
+    [
+        # A side may reach along the list.
+        *("kidneys and lungs on the left", "kidneys and lungs, not the right", "left ribs and lungs"),
+        *("ribs 4 and 5 on the left", "left 4th and 5th ribs", "left upper lobe and lower lobes"),
+        # A "but" or an "except" may not rule out.
+        *("kidneys but left only", "kidneys but the liver too", "Both kidneys enhance, while the left is atrophic"),
+        *("kidneys, but right kidney is normal", "kidneys but left enlarged", "Kidneys unremarkable except the left"),
+        *("spleen no liver yes", "right kidney: no left kidney: yes", "liver and the missing left kidney"),
+        # One phrase may narrow another, or only comment.
+        *("kidneys, just the left kidney", "lungs, upper lobes only", "LV (myocardium)", "kidneys, the left is fine"),
+        *("The right kidney is normal, segment the left.", "Segment the liver. The spleen is normal."),
+        "left kidney. The right kidney is normal.",
+        # A range, a word that may not be a side, and groups that names do not settle.
+        *("left ribs 4 to 5", "get the kidney right", "only kidneys left", "kidneys left to do"),
+        *("LUQ organs", "enlarged organs", "paired organs", "left-sided organs"),
+    ],
+)
+def test_phrases_that_may_limit_each_other_get_a_question(request_):
+    with pytest.raises(UnclearTarget):
+        print(resolved(request_))
+
+
+def test_a_side_may_reach_a_label_that_holds_both():
+    with pytest.raises(UnclearTarget, match="limited to a side"):
+        resolved("left parotid and lung", PLAN)
+    assert resolved("left parotid and both lungs", PLAN).task.labels == ("Parotid_L", "Lungs")
+
+
 def test_a_missing_side_offers_just_the_two():
     with pytest.raises(UnclearTarget, match="which side") as raised:
         resolved("the kidney")
@@ -129,6 +171,7 @@ def test_a_side_of_a_label_that_holds_both_is_in_the_task(request_):
     task = resolved(request_, PLAN).task
     assert (task.labels, task.halved, task.sides) == (("Lungs",), ("Lungs",), {"Lungs": "left"})
     assert not resolved("left and right lung", PLAN).task.halved
+    assert "rules out the right side of Lungs" in resolved("lungs except the right", PLAN).rationale[1]
 
 
 def test_what_is_ruled_out_need_not_be_on_offer_unless_it_lies_inside():

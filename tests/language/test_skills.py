@@ -55,6 +55,26 @@ def test_nothing_is_learned_from_a_poor_result_or_a_needless_or_unsafe_skill(req
     assert not bank.skills
 
 
+def test_a_singular_gets_no_sides_from_the_skill_of_its_plural():
+    teach(bank := read_bank(), "nieren", "left kidney", "right kidney")
+    assert labels(bank, "nieren") == {"left kidney", "right kidney"}
+    assert labels(bank, "left niere") == {"left kidney"}
+    with pytest.raises(UnclearTarget, match="which side"):
+        labels(bank, "niere")
+
+
+def test_a_skill_whose_label_is_not_on_offer_is_named_as_the_cause():
+    (bank := read_bank()).skills.append(Skill(aliases=["leber"], labels=["hepar magnum"]))
+    with pytest.raises(UnclearTarget, match='"leber" means "hepar magnum", which is not on offer'):
+        labels(bank, "leber")
+
+
+@pytest.mark.parametrize(("wording", "warned"), [("left niere", False), ("linke niere", True), ("not leber", True)])
+def test_adding_a_wording_that_cannot_work_says_so(tmp_path, wording, warned):
+    result = skills("add", wording, "--label", "left kidney", "--skills", tmp_path / "bank.json")
+    assert (result.exit_code, "still gets a question" in " ".join(result.stderr.split())) == (0, warned)
+
+
 def test_duplicates_merge_and_one_source_counts_once():
     bank = read_bank()
     for request, source in (("milzorgan", "a"), ("milzorgan", "a"), ("milzorgn", "b")):

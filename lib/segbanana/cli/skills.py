@@ -46,20 +46,25 @@ def show(supports: Supports = None, skills: Skills = None) -> None:
 def add(wordings: Wordings, label: Labels, supports: Supports = None, skills: Skills = None) -> None:
     """State what a wording means, without a trial. It replaces what the bank held for it."""
     from segbanana.cli.display import say
+    from segbanana.language.learning import why_unused
     from segbanana.language.names import exact_label
     from segbanana.language.skills import LONGEST_ALIAS, Skill, editing
+    from segbanana.language.task import quoted
     from segbanana.supports.folder import read_supports
 
     if not all(0 < len(each.strip()) <= LONGEST_ALIAS for each in (*wordings, *label)):
         raise InputError(f"A wording or a label must have 1 to {LONGEST_ALIAS} characters.")
-    if supports:
-        offered = [each.name for each in read_supports(supports).labels]
-        label = [exact_label(name, offered, "--label") for name in label]
+    offered = [each.name for each in read_supports(supports).labels] if supports else label
+    label = [exact_label(name, offered, "--label") for name in label]
     with editing(path := _file(skills, supports)) as bank:
         for wording in wordings:
             bank.remove(wording)
         bank.skills.append(Skill(aliases=wordings, labels=label))
     say(f"Added to {path}.")
+    for wording in wordings:
+        if instead := why_unused(wording, label, offered, bank):
+            rule = "A skill renames one phrase, and never settles a side or a negation"
+            say(f"Warning: {rule}, so {quoted(wording)} still {instead}", "yellow", stderr=True)
 
 
 @app.command()

@@ -49,6 +49,15 @@ def learn(bank: Bank, episode: Episode, text: Embedding | None = None) -> str:
     return f"Learned that {skill.aliases[0]} means {', '.join(skill.labels)}: {audit}."
 
 
+def why_unused(wording: str, meant: Sequence[str], offered: Sequence[str], bank: Bank) -> str | None:
+    """What a wording gets, if that is not its skill's labels: a skill renames one phrase, and settles no side."""
+    try:
+        labels = Resolver(wording, offered, Scan(), bank).resolve().task.labels
+    except UnclearTarget as question:
+        return f"gets a question: {question.problem}"
+    return None if set(labels) == set(meant) else f"means {', '.join(labels)}."
+
+
 def _answer(episode: Episode, bank: Bank, text: Embedding | None) -> Resolution | None:
     try:
         return Resolver(episode.request, episode.offered, episode.scan, bank, text).resolve()

@@ -10,10 +10,12 @@ from segbanana.language.phrases import Phrase
 from segbanana.language.skills import Bank, Skill
 from segbanana.language.task import Reason, UnclearTarget, quoted
 from segbanana.language.tokens import NOUNS, TERMS
-from segbanana.language.vocabulary import SIDES
+from segbanana.language.vocabulary import SIDES, vocabulary
 
 SAME_WORDING = 0.9
 """The cosine from which a phrase is a skill's alias in other words."""
+Piece = tuple[Entry, str | None]
+"""An entry, or one side of an entry that holds both."""
 
 
 @dataclass(frozen=True)
@@ -24,6 +26,14 @@ class Naming:
     source: str = "vocabulary"
     how: str = ""
     skill: str = ""
+
+    @property
+    def pieces(self) -> list[Piece]:
+        return [
+            (entry, half)
+            for entry in self.entries
+            for half in ([None] if entry.side else [self.side] if self.side else SIDES)
+        ]
 
 
 def stated_side(phrase: Phrase, request: str) -> str | None:
@@ -56,7 +66,7 @@ class Namer:
                 found := self._by_skill(phrase, loosely=True) or self._by_model(phrase)
             ):
                 return found
-            raise
+            raise self._with_stale_skill(phrase, question) from None
         # A site's own use of a word wins over the vocabulary's, but never over a label's name.
         return naming if naming.source == "names" else self._by_skill(phrase, loosely=False) or naming
 
@@ -82,11 +92,40 @@ class Namer:
         labels = list(dict.fromkeys(entry.label for entry in entries))
         if any(int(count.value) != len(labels) for count in phrase.of("count")) and len(labels) > 1:
             raise UnclearTarget(f"{said} fits {len(labels)} labels. Name them.", labels, "ambiguous")
+        if not phrase.of("structure", "finding", "own", "label") and self._may_mean_others(phrase, entries, side):
+            problem = f"{said} does not say which of them. Name them."
+            raise UnclearTarget(problem, offer.nearest_first(text, terms), "ambiguous")
         mended = [f"{quoted(self.request[t.start : t.end])} as {t.value}" for t in phrase.tokens if t.mended]
         return Naming(tuple(entries), side, how=f"reading {', '.join(mended)}" if mended else "")
 
-    def as_labels(self, phrase: Phrase, names: Sequence[str], *, new: bool = False) -> Naming | None:
-        """`names` are someone else's answer, so the side is still the request's. `new` allows any name."""
+    def _with_stale_skill(self, phrase: Phrase, question: UnclearTarget) -> UnclearTarget:
+        """Names the cause, where a skill's label was mistyped or has been renamed since."""
+        alias, known = alias_of(phrase, self.request), set(map(name_key, self.offer.labels))
+        for skill in self.bank.skills if question.reason == "unknown" else ():
+            lacking = [label for label in skill.labels if name_key(label) not in known]
+            if lacking and skill.is_used and skill.answers_to(alias):
+                problem = f"by a skill, {quoted(alias)} means {quoted(lacking[0])}, which is not on offer."
+                return UnclearTarget(problem, question.candidates, question.reason)
+        return question
+
+    def _may_mean_others(self, phrase: Phrase, entries: Sequence[Entry], side: str | None) -> bool:
+        """For a mere group: names do not say which are "enlarged organs", "paired organs" or "left-sided organs"."""
+        if side and terms_of(phrase.tokens) <= {side, "organ"}:
+            unsided = [entry for entry in self.offer.entries if not entry.side and entry not in entries]
+            if any(entry.is_paired or entry.terms & vocabulary().lopsided for entry in unsided):
+                return True
+        in_pairs = any(token.value not in ("all", "every", "each") for token in phrase.of("all", "both"))
+        if in_pairs and len(entries) > len(SIDES) and not all(entry.side or entry.is_paired for entry in entries):
+            return True
+        return bool(phrase.of("describes")) and len({entry.terms for entry in entries}) > 1
+
+    def as_labels(
+        self, phrase: Phrase, names: Sequence[str], *, new: bool = False, exact: bool = True
+    ) -> Naming | None:
+        """`names` are someone else's answer, so the side is still the request's. `new` allows any name.
+
+        They may stand for both sides only if they are the answer to these `exact` words.
+        """
         side, said = stated_side(phrase, self.request), quoted(phrase.text(self.request))
         known = {name_key(label): label for label in self.offer.labels}
         given = [entry for name in names for entry in entries_of(known.get(name_key(name), name))]
@@ -94,7 +133,7 @@ class Namer:
         for entry in given:
             if side and entry.side not in (side, None) and not entry.is_paired:
                 raise UnclearTarget(f"{said} was read as {entry.label}, the other side.", self.offer.labels, "side")
-            both = {other.side for other in given if other.terms == entry.terms} >= set(SIDES)
+            both = exact and {other.side for other in given if other.terms == entry.terms} >= set(SIDES)
             if not (entry.is_paired or side) and name_key(entry.label) in known:
                 found.append(entry)
             elif offered := self.offer.named(entry.terms, side, phrase.plural or both, said):
@@ -118,7 +157,12 @@ class Namer:
         if not found and loosely and self.embedding and phrase.of("unknown", "description"):
             near = usable.retrieve(alias, self.embedding.similarities)
             found = [(s, own) for s, own, score in near if score >= SAME_WORDING and self._agrees(phrase, own)]
-        named = [(naming, own) for skill, own in found if (naming := self.as_labels(phrase, skill.labels))]
+        # "niere" is one slip from "nieren", and must not get both sides from it.
+        named = [
+            (naming, own)
+            for skill, own in found
+            if (naming := self.as_labels(phrase, skill.labels, exact=self._triggers(phrase, alias, own, skill, False)))
+        ]
         if len({frozenset(naming.entries) for naming, _ in named}) > 1:
             labels = dict.fromkeys(entry.label for naming, _ in named for entry in naming.entries)
             raise UnclearTarget(f"the skills disagree on {quoted(alias)}. Remove one.", list(labels), "ambiguous")

@@ -76,7 +76,7 @@ class Offer:
         for label in labels:
             tokens = plain_lexicon().read(label, mend=False)
             for token in tokens:
-                if token.kind in ("unknown", "describes", "filler", "modality", "count"):
+                if token.kind in ("unknown", "describes", "filler", "affirms", "modality", "count"):
                     own[spelling(label[token.start : token.end])] = Meaning("own", token.value)
             if len(tokens) > 1 and any(each.kind not in (*TERMS, "unknown", "glue", "describes") for each in tokens):
                 own[spelling(label)] = Meaning("label", label)  # its "and" or its "without" is no grammar

@@ -10,6 +10,7 @@ from segbanana.language.tokens import NOUNS, TERMS, Token
 
 _CONTENT = (*TERMS, "unknown", "everything", "all", "both", "count", "describes", "surgery", "modality")
 _EXTENT = re.compile(r"\b\d+\s*[cm]m\s+(?:of|margin|expansion)\b|(?:\+|\bplus|\bby)\s*[\d.]+\s*[cm]m\b", re.IGNORECASE)
+_EXCEPTS = ("except", "except for", "apart from", "aside from", "other than", "save for", "with the exception of")
 _BREAKS = ("and", "or", "comma", "bracket", "stop", "but", "not", "ask", "remark", "purpose", "that", "unwanted")
 
 
@@ -28,6 +29,10 @@ class Phrase:
     """A description, as "the organ that stores urine"."""
     own: int | None = None
     """How many of the tokens were typed here. The others are borrowed from a neighbour."""
+    affirmed: str = ""
+    """The "too" or "yes" that follows it."""
+    stated: bool = False
+    """Something is said of it, as in "the left is small"."""
 
     def of(self, *kinds: str) -> list[Token]:
         return [token for token in self.tokens if token.kind in kinds]
@@ -57,10 +62,16 @@ def phrases_of(request: str, tokens: Sequence[Token]) -> list[Phrase]:
     _mark_remarks(phrases)
     _mark_negation(request, phrases)
     phrases = [each for each in phrases if each.tokens and not each.of("surgery")]
-    for phrase, following in pairwise(phrases):
+    for phrase in phrases[1:]:
+        # "kidneys, the left is small" may only comment on them.
+        if phrase.stated and not phrase.negated and {token.kind for token in phrase.of(*TERMS, "unknown")} == {"side"}:
+            raise UnclearTarget(f"{quoted(phrase.text(request))} may or may not limit it to a side. Say which.")
+    for number, (phrase, following) in enumerate(pairwise(phrases)):
         if following.follows("or") and phrase.of(*TERMS) and not (following.negated or following.remark):
             raise UnclearTarget('"or" leaves the choice open. Name what you want.')
-        if following.follows("and") and not following.negated:  # "both kidney and spleen" is not both kidneys
+        # "both kidney and spleen" is not both kidneys, but "liver, both kidneys and spleen" is.
+        inside = number and phrases[number - 1].of(*NOUNS) and any(token.plural for token in phrase.tokens)
+        if following.follows("and") and not following.negated and not inside:
             phrase.tokens = [token for token in phrase.tokens if token.kind != "both"] or phrase.tokens
     return completed(phrases)
 
@@ -85,12 +96,26 @@ def _cut(request: str, tokens: Sequence[Token]) -> list[Phrase]:
             last.described = True
         elif token.kind in _BREAKS:
             if last.tokens:
+                last.stated = token.kind == "remark"
                 phrases.append(last := Phrase(sentence=last.sentence))
             last.after.append(token)
             last.sentence += token.kind == "stop"
+        elif token.kind == "affirms":
+            answers = not last.tokens and [each.value for each in last.after] == [":"]  # "liver: yes"
+            phrases[-2:][0 if answers else -1].affirmed = token.value
+        elif token.kind == "side" and _is_idiom(request, token, last):
+            raise UnclearTarget(f"{typed} may not be a side here. Put the side before the structure.")
         elif token.kind in _CONTENT:
             last.tokens.append(token)
     return phrases
+
+
+def _is_idiom(request: str, side: Token, phrase: Phrase) -> bool:
+    """ "get the kidney right", "only the kidneys left"."""
+    verbs = {"right": ("get",), "left": ("only", "just")}[side.value]
+    if not phrase.of(*NOUNS) or not any(token.value in verbs for token in phrase.after):
+        return False
+    return request[phrase.tokens[-1].end : side.end].casefold().lstrip() == side.value
 
 
 def _mark_remarks(phrases: Sequence[Phrase]) -> None:
@@ -112,7 +137,7 @@ def _mark_remarks(phrases: Sequence[Phrase]) -> None:
 
 def _mark_negation(request: str, phrases: Sequence[Phrase]) -> None:
     before: list[Phrase] = []
-    for phrase in phrases:
+    for phrase, following in zip(phrases, [*phrases[1:], Phrase()], strict=True):
         pending: Token | None = None
         running = bool(before) and before[-1].negated
         for token in (*phrase.after, *([] if phrase.tokens else [Token("stop", "", 0, 0)])):
@@ -136,6 +161,11 @@ def _mark_negation(request: str, phrases: Sequence[Phrase]) -> None:
         # "Everything but the liver", but "small but normal" and "not this but that".
         excepts = phrase.follows("but") and not pending and not phrase.follows("ask", "and") and bool(before)
         excepts = excepts and before[-1].plural | bool(before[-1].of("everything")) and not before[-1].negated
+        if excepts and phrase.names_something and not _is_exception(phrase, following):
+            raise UnclearTarget(f'{quoted(phrase.text(request))} may be wanted or ruled out. Say "except" or "only".')
+        # "spleen no liver yes" and "The kidneys are normal except the left".
+        if ((pending or running) and phrase.affirmed == "yes") or _limits_a_description(pending, before):
+            raise UnclearTarget(f"{quoted(phrase.text(request))} may be wanted or ruled out. Name what you want.")
         if pending and running and pending.value not in ("nor", "no", "not") and not phrase.follows("comma", "and"):
             raise UnclearTarget("two negations meet. Name what you want.")
         phrase.negated = bool(pending or running or excepts)
@@ -143,6 +173,17 @@ def _mark_negation(request: str, phrases: Sequence[Phrase]) -> None:
         if phrase.negated and phrase.of("modality") and not phrase.of(*TERMS):
             phrase.tokens = [token for token in phrase.tokens if token.kind != "modality"]
         before.append(phrase)
+
+
+def _is_exception(phrase: Phrase, following: Phrase) -> bool:
+    """Unlike "kidneys but left only", "kidneys but the liver too" and "kidneys, though the left is small"."""
+    goes_on = phrase.stated or phrase.affirmed or any(token.kind == "ask" for token in following.after[:1])
+    return any(token.value == "but" for token in phrase.after) and not (goes_on or phrase.of("describes"))
+
+
+def _limits_a_description(negation: Token | None, before: Sequence[Phrase]) -> bool:
+    described = any(token.kind == "describes" for each in before[-1:] for token in each.tokens[-1:])
+    return bool(negation and described and negation.value in _EXCEPTS)
 
 
 def _negate_backwards(request: str, token: Token, before: Sequence[Phrase], phrase: Phrase) -> None:

@@ -24,6 +24,8 @@ def _doubt(phrase: Phrase, task: Task, namer: Namer, several: bool) -> str | Non
     sides, unknown = {token.value for token in phrase.of("side")}, phrase.of("unknown")
     if sides and (len(sides) > 1 or sides != set(task.sides.values())):
         return "may or may not limit it to a side"
+    if phrase.of("number") and any(token.value == "to" for token in phrase.after):
+        return "may end a range, whose labels must be listed"
     if phrase.of(*NOUNS):
         try:
             more = not {entry.label for entry in namer.by_vocabulary(phrase).entries} <= set(task.labels)

@@ -4,9 +4,10 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 
 from segbanana.language.embedding import Embedding
-from segbanana.language.naming import Namer, Naming, alias_of, stated_side
+from segbanana.language.naming import Namer, Naming, Piece, alias_of, stated_side
 from segbanana.language.offer import Entry, Offer, terms_of
 from segbanana.language.phrases import Phrase, phrases_of
+from segbanana.language.reach import doubt_between
 from segbanana.language.remarks import passed_over
 from segbanana.language.skills import Bank, read_bank
 from segbanana.language.task import Resolution, Task, UnclearTarget, quoted
@@ -15,8 +16,6 @@ from segbanana.language.viewing import Scan, take_window
 from segbanana.language.vocabulary import SIDES, vocabulary
 
 LONGEST_REQUEST = 2000
-_Piece = tuple[Entry, str | None]
-"""An entry, or one side of an entry that holds both."""
 
 
 @dataclass(frozen=True)
@@ -57,16 +56,18 @@ class Resolver:
             for number, phrase in enumerate(self.phrases)
             if (naming := self._name(phrase, (opinions or {}).get(number), hosted))
         ]
-        wanted = {piece: None for phrase, naming in named if not phrase.negated for piece in _pieces(naming)}
+        wanted = {piece: None for phrase, naming in named if not phrase.negated for piece in naming.pieces}
         positives = [phrase for phrase, _ in named if not phrase.negated]
         if len(positives) > 1 and any(not each.of(*TERMS, "unknown") for each in positives):
             raise self._question("it asks for everything, and for more. Say what to leave out.")
+        if doubt := doubt_between(named, self._all, self.request):
+            raise self._question(doubt)
         excluded: list[str] = []
         for phrase, naming in named:
             if phrase.negated:
-                if phrase.inherits and not wanted.keys() & set(_pieces(naming)) and wanted:
+                if phrase.inherits and not wanted.keys() & set(naming.pieces) and wanted:
                     raise self._question(f"{self._said(phrase)} may be wanted or ruled out. Put what you want first.")
-                wanted = {piece: None for piece in wanted if piece not in _pieces(naming)}
+                wanted = {piece: None for piece in wanted if piece not in naming.pieces}
                 excluded += [entry.label for entry in naming.entries]
         for phrase in self._unnamed(named):
             gone = self._among(phrase, [entry for entry, _ in wanted])
@@ -78,7 +79,10 @@ class Resolver:
         rationale = [self._explained(phrase, naming) for phrase, naming in named]
         rationale += [f"{self._said(each)} is left out." for each in self._unnamed(named)]
         rationale += passed_over(self._all, self.phrases, task, self.namer)
-        rationale += [f"{k} holds both sides, so its {task.sides[k]} one is kept by position." for k in task.halved]
+        rationale += [
+            f"{label} holds both sides, so its {task.sides[label]} one is kept by position. The critic judges both."
+            for label in task.halved
+        ]
         if self._window:
             rationale.append(f"The window is {self._window.low:g} to {self._window.high:g} HU, as asked.")
         evidence = (*self._scan.evidence, f"The labels on offer are: {', '.join(self.offer.labels) or 'none'}.")
@@ -143,7 +147,7 @@ class Resolver:
     def _unnamed(self, named: Sequence[tuple[Phrase, Naming]]) -> list[Phrase]:
         return [each for each in self.phrases if not any(each is phrase for phrase, _ in named)]
 
-    def _task(self, wanted: Sequence[_Piece], excluded: Sequence[str]) -> Task:
+    def _task(self, wanted: Sequence[Piece], excluded: Sequence[str]) -> Task:
         labels = list(dict.fromkeys(entry.label for entry, _ in wanted))
         sides, halved = {}, []
         for label in labels:
@@ -161,7 +165,8 @@ class Resolver:
         return Task(tuple(labels), left_out, sides, tuple(halved), self._modality, self._window)
 
     def _explained(self, phrase: Phrase, naming: Naming) -> str:
-        labels = ", ".join(dict.fromkeys(entry.label for entry in naming.entries))
+        half = f"the {naming.side} side of " if naming.side else ""
+        labels = ", ".join(dict.fromkeys(("" if entry.side else half) + entry.label for entry in naming.entries))
         verb = "rules out" if phrase.negated else "means"
         return f"{self._said(phrase)} {verb} {labels}{', ' if naming.how else ''}{naming.how}."
 
@@ -176,11 +181,3 @@ def _is_finding(phrase: Phrase) -> bool:
     """Also the "wall thickening" of a remark, which names a part only to describe it."""
     lesion = any(token.value == "lesion" for token in phrase.tokens)
     return bool(lesion or phrase.of("finding") or (phrase.remark and phrase.of("describes")))
-
-
-def _pieces(naming: Naming) -> list[_Piece]:
-    return [
-        (entry, half)
-        for entry in naming.entries
-        for half in ([None] if entry.side else [naming.side] if naming.side else SIDES)
-    ]

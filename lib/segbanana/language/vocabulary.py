@@ -47,6 +47,7 @@ class Vocabulary:
     members: dict[str, frozenset[str]] = field(default_factory=dict)
     contains: Mapping[str, list[str]] = field(default_factory=dict)
     paired: frozenset[str] = frozenset()
+    lopsided: frozenset[str] = frozenset()
     same: Mapping[str, str] = field(default_factory=dict)
     wholes: Mapping[str, list[str]] = field(default_factory=dict)
     descriptions: Mapping[str, str] = field(default_factory=dict)
@@ -86,6 +87,7 @@ def vocabulary() -> Vocabulary:
     known.meanings |= {(word,): Meaning(known.kinds[term], term, True) for word, term in anatomy["plurals"].items()}
     known.meanings |= {spelling(name): Meaning("group", "organ", True) for name in ("organs at risk", "viscera")}
     known.paired, known.windows = frozenset(listed(anatomy["paired"])), wording["windows"]
+    known.lopsided = frozenset(listed(anatomy["lopsided"]))
     known.same, known.wholes, known.descriptions = anatomy["same"], anatomy["wholes"], anatomy["descriptions"]
     known.contains = {whole: listed(pieces) for whole, pieces in anatomy["contains"].items()}
     return known
