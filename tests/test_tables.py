@@ -65,3 +65,8 @@ def test_no_cell_or_heading_runs_as_a_formula_and_numbers_stay_numbers():
         ["'@b", "-0.123457", ""],
         ["", "6.12e-13", "x;'+1"],
     ]
+
+
+def test_signs_from_someones_own_table_stay_but_no_formula():
+    written = csv_bytes([{"z": "-1.5", "grade": "++", "f": "-1+A1"}], keep_signs=True)
+    assert written.decode("utf-8-sig").splitlines()[1] == "-1.5,++,'-1+A1"

@@ -13,6 +13,7 @@ from segbanana.errors import InputError
 DELIMITERS = ",;\t"
 # After a semicolon or a line break too: where the comma is the decimal sign, a spreadsheet splits cells there.
 _FORMULA = re.compile(r"(^|[;\t\r\n])(?=[\s\"]*[=+\-@\uff1d\uff0b\uff0d\uff20])")
+_SIGNED = re.compile(r"[-+]+|[-+][\d.,]+(e[-+]?\d+)? ?%?", re.IGNORECASE)
 _END = "\x00"
 
 
@@ -70,12 +71,16 @@ def read_table(path: Path, required: Sequence[str], *, ragged: bool = False) -> 
     return Table(path, header.cells, tuple(rows.values()))
 
 
-def csv_bytes(rows: Iterable[Mapping[str, Any]]) -> bytes:
-    """With a column for every key of any row. None is an empty cell, and no text can run as a formula."""
+def csv_bytes(rows: Iterable[Mapping[str, Any]], *, keep_signs: bool = False) -> bytes:
+    """With a column for every key of any row. None is an empty cell, and no text can run as a formula.
+
+    `keep_signs` is for cells that were read from someone's table, where -1.5 and ++ are text too.
+    """
     rows = list(rows)
     columns = list(dict.fromkeys(key for row in rows for key in row))
     text = io.StringIO()
-    csv.writer(text).writerows(map(_cell, line) for line in (columns, *(map(row.get, columns) for row in rows)))
+    lines = (columns, *(map(row.get, columns) for row in rows))
+    csv.writer(text).writerows([_cell(value, keep_signs) for value in line] for line in lines)
     # Excel reads UTF-8 only after a byte order mark.
     return text.getvalue().encode("utf-8-sig", errors="backslashreplace")
 
@@ -110,8 +115,8 @@ def _key(name: str) -> str:
     return " ".join(re.sub("[_-]", " ", name.casefold()).split())
 
 
-def _cell(value: Any) -> Any:
+def _cell(value: Any, keep_signs: bool) -> Any:
     if isinstance(value, str):
-        return _FORMULA.sub(r"\1'", value)
+        return value if keep_signs and _SIGNED.fullmatch(value) else _FORMULA.sub(r"\1'", value)
     # Six decimals, but a small p-value must not become 0.
     return (round(value, 6) if abs(value) >= 1e-4 else float(f"{value:.3g}")) if isinstance(value, float) else value

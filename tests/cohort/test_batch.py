@@ -130,6 +130,46 @@ def test_a_correction_that_slicer_saved_beside_the_labelmap_counts_as_in_measure
     assert measured == [list(row.values())[:9] for row in table()]
 
 
+@pytest.mark.parametrize(
+    ("name", "measured", "note"),
+    [
+        ("Heart", {"heart": 6}, ""),
+        ("Segment_4", {"heart": 6}, "Segment_4 was read as heart"),
+        ("cor", {"heart": 0, "cor": 6}, "The mask has cor, but no heart"),
+    ],
+)
+def test_a_corrections_segments_are_matched_to_the_labels(name, measured, note):
+    batch()
+    corrected = make_segmentation(GRID, **{name: (4, heart(6) > 0)})
+    write_segmentation(corrected, Path("out/cases/a.seg.nrrd"), read_volume("scans/a.nii.gz"))
+    batch()
+    own = [row for row in table() if row["case"] == "a"]
+    assert {row["label"]: round(float(row["volume_ml"]) / ML_A_COLUMN) for row in own} == measured
+    assert note in own[0]["note"]
+
+
+def test_a_correction_still_counts_after_its_record_is_lost():
+    batch()
+    corrected = make_segmentation(GRID, heart=(4, heart(6) > 0))
+    write_segmentation(corrected, Path("out/cases/a.seg.nrrd"), read_volume("scans/a.nii.gz"))
+    Path("out/.batch/cases/a.json").write_text("{")
+    assert (batch().exit_code, column("status")["a"], volumes()["a"]) == (0, "corrected", 6)
+
+
+def test_measure_warns_of_a_partial_result():
+    write_study("partial")
+    batch()
+    done = CliRunner().invoke(app, ["measure", "scans", "out", "-o", "m.csv"])
+    assert re.findall(r"(\w+): SegBanana's result was partial", done.stderr) == ["partial"]
+
+
+def test_the_table_and_the_methods_tell_of_a_scan_that_is_a_support_and_of_a_range():
+    shutil.copy("supports/images/known.nii.gz", "scans")
+    batch(f"{ALL} --slices 1-2")
+    assert [case for case, note in column("note").items() if "one of the supports" in note] == ["known"]
+    assert "include 1 of the segmented scans. Only slices 1 to 2, counted from 0" in index()
+
+
 def test_files_that_no_batch_wrote_are_kept():
     save("out/cases/a.nii.gz", heart(6))
     before = Path("out/cases/a.nii.gz").read_bytes()
@@ -168,7 +208,7 @@ def test_the_index_starts_with_the_failed_and_the_doubtful():
     write_study("a", "b", "partial", "q30", "q60", "unrated")
     Path("scans/z.nii.gz").touch()
     assert batch().exit_code == 3
-    assert re.findall(r"<tr>\s*<td>(?:<a [^>]*>)?(\w+)", index()) == ["z", "partial", "unrated", "q30", "q60", "a", "b"]
+    assert re.findall(r"<tr>\s*<td><[^>]*>(\w+)", index()) == ["z", "partial", "unrated", "q30", "q60", "a", "b"]
     assert all((Path("out") / link).is_file() for link in re.findall(r'href="([^#"]+)"', index()))
 
 

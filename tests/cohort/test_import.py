@@ -174,6 +174,7 @@ def test_a_gantry_tilt_is_kept_where_itk_sees_it(folder, slope, frames):
 def test_uneven_slices_are_interpolated_so_that_millilitres_hold(folder):
     write_series(folder / "pacs", places=[0, 1, 2, 3, 5, 6])
     assert "interpolated to 7 slices, 3 mm apart" in imported()
+    assert rows(folder / "study/cases.csv")[0]["slices"] == "7"
     volume = read_volume(*scans(folder).values())
     assert np.array_equal(np.delete(volume.voxels, 4, axis=2), VOXELS)
     assert volume.voxels[:, :, 4] == pytest.approx(VOXELS[:, :, 3:5].mean(axis=2), abs=0.501)

@@ -135,6 +135,14 @@ def test_a_batch_is_measured_again_after_a_correction(drawn_only):
     assert float(measured("table.csv", "results")[1]["volume_ml"]) == pytest.approx((VALUES > 0).sum() * VOXEL_ML)
 
 
+def test_one_label_has_one_spelling_in_the_table():
+    for case, name in (("a", "left kidney"), ("b", "Left_Kidney")):
+        volume, mask = read_volume(save(f"scans/{case}.nii.gz", VOXELS)), Path(f"masks/{case}.seg.nrrd")
+        mask.parent.mkdir(exist_ok=True)
+        write_segmentation(make_segmentation(volume.grid, **{name: (1, VALUES > 0)}), mask, volume)
+    assert cells(measured("scans", "masks"), "case", "label") == [("a", "left kidney"), ("b", "left kidney")]
+
+
 def test_no_table_is_replaced_unasked_and_a_key_never():
     pair = save("a.nii.gz", VOXELS), save("m.nii.gz", VALUES)
     Path("key.csv").write_text(content := "case,patient,patient_hash\n")

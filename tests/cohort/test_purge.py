@@ -114,6 +114,16 @@ def test_every_series_and_frame_of_a_dicom_folder_is_purged(folder):
     assert keys() == {"key4"}
 
 
+def test_a_damaged_series_keeps_no_other_in_the_cache_and_is_told(folder):
+    write_series(folder / "study/whole", VOXELS)
+    damaged = next(write_series(folder / "study/cut", VOXELS // 2, series=9).iterdir())
+    damaged.write_bytes(damaged.read_bytes()[:-20])
+    for n in (1, 2):
+        DiskCache("features", 1).put(f"key{n}", ARRAYS, [owner_of(VOXELS // n)])
+    result = run("cache", "--purge", "study")
+    assert (result.exit_code, "could not be read" in result.stderr, keys()) == (3, True, {"key2"})
+
+
 def test_no_scratch_copy_outlasts_a_purge(folder):
     held = Scratch().store(VOXELS)
     assert np.array_equal(held, VOXELS)

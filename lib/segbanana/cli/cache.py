@@ -3,8 +3,9 @@
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
-from typer import Option
+from typer import Exit, Option
 
+from segbanana.cli.failures import PARTIAL
 from segbanana.cli.options import Config
 from segbanana.errors import InputError
 
@@ -29,10 +30,11 @@ def cache(
     from segbanana.settings import load_settings
 
     limit = load_settings(config).cache_gb
+    found = [purging.owners_in(scan) for scan in purge or ()]
     if clear:
         say(f"Removed {_amount(purging.purge(None))}.\n")
     if purge:
-        gone = purging.purge({owner for scan in purge for owner in purging.owners_in(scan)})
+        gone = purging.purge({owner for owners, _ in found for owner in owners})
         say(f"Removed what was derived from {'that scan' if len(purge) == 1 else 'those scans'}:")
         say(f"  {_amount([entry for entry in gone if entry.owners])}")
         if unowned := [entry for entry in gone if not entry.owners]:
@@ -45,6 +47,14 @@ def cache(
         say(f"  {kind:10}{_amount([entry for entry in held if entry.kind == kind])}")
     if unowned := [entry for entry in held if not entry.owners]:
         say(f"Any purge also removes what does not record its scan: {_amount(unowned)}.")
+    if damaged := sum(count for _, count in found):
+        say(
+            f"Warning: {damaged} of the DICOM series or files could not be read. If they were whole when they were "
+            "used, their entries are still there: purge a whole copy, or use --clear.",
+            "yellow",
+            stderr=True,
+        )
+        raise Exit(PARTIAL)
 
 
 def _amount(entries: "list[Entry]") -> str:

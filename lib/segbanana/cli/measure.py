@@ -45,6 +45,7 @@ def measure(
     from segbanana.cohort.measurements import COLUMNS, SLICE_COLUMNS
     from segbanana.cohort.measuring import SCHEMA, measure_case
     from segbanana.imaging.io.choice import Choice
+    from segbanana.imaging.labels import name_key
     from segbanana.supports.dataset_json import Dataset, read_dataset_json
 
     if masks and is_batch(masks):
@@ -62,6 +63,10 @@ def measure(
             slices += [row | {"schema": SCHEMA} for row in found.slices]
             warnings += [f"{pair.case}: {warning}" for warning in found.warnings]
             errors += [f"{pair.case}: {found.error}"] if found.error else []
+    spellings: dict[str, str] = {}
+    for row in (*rows, *slices):  # or a filter on one spelling would drop cases
+        if isinstance(label := row["label"], str):
+            row["label"] = spellings.setdefault(name_key(label), label)
     for warning in warnings:
         say(f"Warning: {warning}", "yellow", stderr=True)
     for error in errors:

@@ -25,8 +25,8 @@ def batch_pairs(source: Path, output: Path) -> tuple[list[MaskPair], list[str]]:
     for case in cases:
         saved = folder.read(case).saved
         choice = Choice(case.options.series, frame=saved.frames[0].frame if saved and len(saved.frames) == 1 else None)
-        own = masks.pop(case.stem, [])
-        pairs.append(MaskPair(case.name, case.name, [case.image], own, report=reports.get(case.stem), choice=choice))
+        own, told = masks.pop(case.stem, []), reports.get(case.stem, ())
+        pairs.append(MaskPair(case.name, case.name, [case.image], own, reports=told, choice=choice))
     if not any(pair.masks for pair in pairs):
         raise InputError("The batch has no mask for any of these scans. Give the folder or table that it ran on.")
     return pairs, [*warnings, *[f"{len(masks)} of the batch's masks have no scan, and were left out."] * bool(masks)]

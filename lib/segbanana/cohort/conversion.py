@@ -17,21 +17,22 @@ ENDINGS = (".nii.gz", ".nrrd")
 _RGB = np.dtype([(channel, np.uint8) for channel in "RGB"])
 
 
-def convert(stack: Stack) -> tuple[bytes, str, list[str]]:
-    """The file's content, its ending, and warnings."""
+def convert(stack: Stack) -> tuple[bytes, str, int, list[str]]:
+    """The file's content, its ending, how many slices it has, and warnings."""
     raster = read_stack(stack)
     header, warnings = raster.header, [x for x in raster.warnings if "unevenly spaced" not in x]
     voxels = raster.array.reshape((*header.grid.shape, raster.frames, raster.channels), order="F")
     if not header.grid.physical:  # a NIfTI with frames would claim pixels of one millimetre
-        return _nrrd(voxels[:, :, 0], None), ".nrrd", warnings
+        return _nrrd(voxels[:, :, 0], None), ".nrrd", 1, warnings
     is_tilted = header.rival is not None and not header.rival.matches(header.grid)
     if header.slice_positions is not None:
         voxels, grid, warning = _evenly_spaced(voxels, header.grid, header.slice_positions)
         header, warnings = Header(grid), [*warnings, warning]
     if is_tilted:  # programs built on ITK ignore a tilt in NIfTI
-        return _nrrd(voxels, header.grid), ".nrrd", warnings
+        return _nrrd(voxels, header.grid), ".nrrd", voxels.shape[2], warnings
     values = np.ascontiguousarray(voxels).view(_RGB)[..., 0] if raster.colour else voxels[..., 0]
-    return nifti.encode(values if raster.frames > 1 else values[..., 0], header, zipped=True), ".nii.gz", warnings
+    content = nifti.encode(values if raster.frames > 1 else values[..., 0], header, zipped=True)
+    return content, ".nii.gz", voxels.shape[2], warnings
 
 
 def _evenly_spaced(voxels: NDArray, grid: Grid, positions: NDArray) -> tuple[NDArray, Grid, str]:

@@ -89,7 +89,7 @@ class Importer:
             elif self._study is None:
                 yield Outcome(patient, shown, "listed", series.notes)
             else:
-                row = {"modality": modality, "description": description, "slices": len(stack.slices), "frames": frames}
+                row = {"modality": modality, "description": description, "slices": "", "frames": frames}
                 yield self._study.add(study, series, shown, {name: str(cell) for name, cell in row.items()})
 
     def unreadable(self) -> Iterator[Outcome]:
@@ -126,7 +126,7 @@ class _StudyFolder:
             if series.damaged:
                 raise Unusable("one of its files has a damaged header. Copy or export the series again.")
             with decoding():
-                content, ending, warnings = convert(series.stack)
+                content, ending, slices, warnings = convert(series.stack)
         except Unusable as error:
             cause = str(error).replace(f" {error.quoted} ", " *** ") if error.quoted else str(error)
             return Outcome(case, shown, "failed", (redact(cause, series.stack.first.private),))
@@ -134,7 +134,7 @@ class _StudyFolder:
         if not row:
             self._table.rows.append(row := self._rows.setdefault(case, {}))
         row |= {"case": case, "patient": self.key.patient(study), "image": case + ending, **cells}
-        row |= {"warnings": " ".join(notes), "checksum": checksum, "schema": SCHEMA}
+        row |= {"slices": str(slices), "warnings": " ".join(notes), "checksum": checksum, "schema": SCHEMA}
         # The scan comes last: once it is there, the case is done.
         with atomic_path(self._folder / row["image"]) as temporary:
             with temporary.open("wb") as file:

@@ -1,7 +1,7 @@
 """Find which masks belong to which scan, and what their values are called."""
 
 import re
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
@@ -28,7 +28,8 @@ class MaskPair:
     """More or fewer than one of either is this case's own failure."""
     names: Mapping[int, str] = field(default_factory=dict)
     """By value, as saved with this very case."""
-    report: Path | None = None
+    reports: Sequence[Path] = ()
+    """SegBanana's own, one for each frame."""
     choice: Choice = field(default_factory=Choice)
     """The series, channel and frame that a table gives for this case."""
 
@@ -41,7 +42,7 @@ def find_masks(
         dataset, datastore = _tables(images, masks, names)
         scans, labels = _by_case(images, masks, datastore)
         beside = {file.parent for files in labels.values() for file in files}
-        reports = {(folder, stem): file for folder in beside for stem, file in reports_in(folder).items()}
+        reports = {(folder, stem): own for folder in beside for stem, own in reports_in(folder).items()}
     except OSError as error:
         raise InputError(f"The scans or the masks cannot be listed ({error.strerror}). Check who owns them.") from None
     found: dict[str, list[Path]] = {}
@@ -57,11 +58,11 @@ def find_masks(
         own = scans.get(scan, [])
         stem = scan[:-5] if scan[:-5] in labels and re.search(r"_\d{4}$", scan) else scan  # nnU-Net's channel
         files = [file for file in files if file.name in datastore.label_files] or files
-        report = next(filter(None, (reports.get((x.parent, split_ending(x.name)[0])) for x in files)), None)
-        report = report or reports.get((files[0].parent, stem))
+        stems = [*((x.parent, split_ending(x.name)[0]) for x in files), (files[0].parent, stem)]
+        told = next(filter(None, map(reports.get, stems)), ())
         case = _shown(stem, (own or files)[0], place)
         pairs.append(
-            MaskPair(case, stem, own, files, datastore.names.get(stem, {}), report, dataset.choice(stem, channel))
+            MaskPair(case, stem, own, files, datastore.names.get(stem, {}), told, dataset.choice(stem, channel))
         )
     measured = {pair.stem for pair in pairs}
     bare = [x for x in scans if x not in found and re.sub(r"_\d{4}$", "", x) not in measured]
@@ -69,19 +70,30 @@ def find_masks(
     return pairs, dataset, [f"Scans without a mask were left out: {_some(shown)}."] if bare else []
 
 
-def reports_in(folder: Path) -> dict[str, Path]:
-    """By their labelmap's stem. Every frame's report has the same labels, so one serves."""
-    return {match[1]: file for file in sorted(folder.iterdir()) if (match := _REPORT.fullmatch(file.name))}
+def reports_in(folder: Path) -> dict[str, list[Path]]:
+    """By their labelmap's stem."""
+    reports: dict[str, list[Path]] = {}
+    for file in sorted(folder.iterdir()):
+        if match := _REPORT.fullmatch(file.name):
+            reports.setdefault(match[1], []).append(file)
+    return reports
 
 
-def read_report(path: Path) -> tuple[dict[int, str], list[str]]:
-    """The names by value in one of our reports, and the files that were written with it."""
-    report: dict[str, Any] = read_json_object(path)
-    try:
-        names = {int(value): str(name) for name, value in report["labels"].items()}
-        return names, list(report.get("provenance", {}).get("outputs", ()))
-    except (AttributeError, KeyError, TypeError, ValueError):
-        raise InputError(f"{path}: it is not a SegBanana report. Move it away.") from None
+def read_reports(paths: Sequence[Path]) -> tuple[dict[int, str], list[str], list[str]]:
+    """The names by value in our reports, the files that were written with them, and warnings of slices left out."""
+    names, written, statuses = dict[int, str](), list[str](), set[str]()
+    for path in paths:
+        report: dict[str, Any] = read_json_object(path)
+        try:
+            names |= {int(value): str(name) for name, value in report["labels"].items()}
+            written += report.get("provenance", {}).get("outputs", ())
+            statuses |= {label["status"] for each in report.get("slices", ()) for label in each["labels"].values()}
+            statuses |= set() if report.get("complete", True) else {"failed"}
+        except (AttributeError, KeyError, TypeError, ValueError):
+            raise InputError(f"{path}: it is not a SegBanana report. Move it away.") from None
+    causes = {"failed": "SegBanana's result was partial", "skipped": "SegBanana was run with --slices"}
+    told = [cause for status, cause in causes.items() if status in statuses]
+    return names, written, [f"{cause}. Unless you completed the mask, its volumes may be too small." for cause in told]
 
 
 def _tables(images: Path, masks: Path | None, names: Path | None) -> tuple[Dataset, Datastore]:

@@ -6,7 +6,8 @@ from pathlib import Path
 
 from nibabel.nifti2 import Nifti2Image
 
-from segbanana.cohort.mask_pairs import MaskPair, read_report
+from segbanana.cohort.corrections import as_segmented, segmented_names
+from segbanana.cohort.mask_pairs import MaskPair, read_reports
 from segbanana.cohort.measurements import Row, acquired_axis, label_rows, slice_rows
 from segbanana.errors import InputError, SegBananaError
 from segbanana.imaging.io import LabelSource
@@ -14,11 +15,8 @@ from segbanana.imaging.io.choice import Choice
 from segbanana.imaging.io.dicom.privacy import identifiers_in, redact
 from segbanana.imaging.io.labelmaps import has_frames
 from segbanana.imaging.io.opening import blaming, open_raster
-from segbanana.imaging.io.placement import empty_mask
 from segbanana.imaging.io.raster import RAS_TO_LPS
 from segbanana.imaging.io.volumes import read_chosen
-from segbanana.imaging.labels import Label, name_key
-from segbanana.imaging.segmentation import Segmentation
 from segbanana.imaging.slicing import Plane, Slicing
 from segbanana.supports.case import SupportCase
 from segbanana.supports.case_reading import read_case
@@ -64,7 +62,8 @@ def measure_case(pair: MaskPair, dataset: Dataset, choice: Choice, plane: Plane 
 def _frames(pair: MaskPair, dataset: Dataset, choice: Choice, warnings: list[str]) -> Iterator[SupportCase]:
     if len(pair.images) != 1:
         raise InputError(f"{len(pair.images) or 'no'} scans have its mask's name. Give it one, or move the mask away.")
-    segmented, written = read_report(pair.report) if pair.report else ({}, [])
+    segmented, written, gaps = read_reports(pair.reports)
+    warnings += gaps
     mask, names = _only_mask(pair, written, warnings), pair.names or segmented
     own = pair.choice if pair.choice.channel is not None else replace(pair.choice, channel=choice.channel)
     series = choice.series if own.series is None else own.series
@@ -91,7 +90,9 @@ def _frames(pair: MaskPair, dataset: Dataset, choice: Choice, warnings: list[str
             regions=None if names else dataset.regions,
             colours=dataset.colours,
         )
-        yield replace(case, segmentation=_with_empty(case.segmentation, segmented))
+        renamed = segmented_names(case.segmentation, segmented)
+        coverage = {renamed[name]: known for name, known in case.coverage.items()}
+        yield replace(case, segmentation=as_segmented(case.segmentation, segmented), coverage=coverage)
 
 
 def _only_mask(pair: MaskPair, written: list[str], warnings: list[str]) -> Path:
@@ -114,11 +115,3 @@ def _in_memory(mask: Path) -> LabelSource:
     if raster.colour or raster.warnings or not raster.grid.physical:
         return mask
     return Nifti2Image(raster.array, RAS_TO_LPS @ raster.grid.ijk_to_lps, dtype=raster.array.dtype)
-
-
-def _with_empty(found: Segmentation, segmented: dict[int, str]) -> Segmentation:
-    """A label that was looked for and not found measures 0. One that nobody labelled gets no row."""
-    there = {name_key(label.name) for label in found.labels}
-    empty = [Label(name, value) for value, name in segmented.items() if name_key(name) not in there]
-    masks = {**found.masks, **{label.name: empty_mask(found.grid.shape) for label in empty}}
-    return replace(found, labels=tuple(sorted((*found.labels, *empty), key=lambda label: label.value)), masks=masks)

@@ -38,7 +38,8 @@ class GrowingTable:
         with atomic_path(self.path) as temporary:
             temporary.touch(0o600 if self._secret else 0o666)
             with temporary.open("wb") as file:
-                file.write(csv_bytes(self.rows).replace(b"\0", b""))  # a header's padding would make it unreadable
+                # A header's padding would make it unreadable.
+                file.write(csv_bytes(self.rows, keep_signs=True).replace(b"\0", b""))
                 file.flush()
                 os.fsync(file.fileno())
             if self.path.exists():

@@ -9,11 +9,12 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from segbanana.cache import SCRATCH_PREFIX, VERSION, cache_folder, claims, entries, owner_of
+from segbanana.cohort.export import Export
 from segbanana.errors import SegBananaError
 from segbanana.imaging.io.choice import Choice
-from segbanana.imaging.io.dicom.series import read_stack, stacks_in
+from segbanana.imaging.io.dicom.series import read_stack
 from segbanana.imaging.io.opening import blaming, decoding, open_raster
-from segbanana.imaging.io.raster import Unusable
+from segbanana.imaging.io.raster import Raster, Unusable
 from segbanana.imaging.io.volumes import _checked, _intensities
 from segbanana.imaging.volume import Volume
 
@@ -41,15 +42,29 @@ def contents() -> list[Entry]:
     return [Entry(path, status.st_size, frozenset(owners.get(path, ()))) for path, status in found]
 
 
-def owners_in(scan: Path) -> set[str]:
-    """One for every series, channel and frame, since a run may have read any of them."""
-    owners = set()
+def owners_in(scan: Path) -> tuple[set[str], int]:
+    """One for every series, channel and frame, since a run may have read any; and how many parts are unreadable."""
+    owners, damaged = set[str](), 0
     with blaming(scan, "scan"), decoding():
-        for raster in map(read_stack, stacks_in(scan)) if scan.is_dir() else [open_raster(scan)]:
-            for channel in (*range(raster.channels), *[None] * raster.colour):
-                for array in Choice(channel=channel).pick(raster, every_frame=True).values():
-                    with suppress(Unusable):  # a blank frame was never segmented
-                        owners.add(owner_of(_checked(Volume(_intensities(array), raster.grid)).voxels))
+        export = Export.of(scan, lambda: None) if scan.is_dir() else Export()
+        for series in (series for study in export.studies for series in export.series_of(study)):
+            damaged += series.damaged
+            try:
+                with decoding():
+                    owners |= _owners(read_stack(series.stack))
+            except Unusable:  # it must not keep the patient's other series in the cache
+                damaged += not series.damaged
+        if not owners:  # one file, or else this explains what is wrong with the folder
+            owners = _owners(open_raster(scan))
+    return owners, damaged + len(export.unreadable)
+
+
+def _owners(raster: Raster) -> set[str]:
+    owners = set()
+    for channel in (*range(raster.channels), *[None] * raster.colour):
+        for array in Choice(channel=channel).pick(raster, every_frame=True).values():
+            with suppress(Unusable):  # a blank frame was never segmented
+                owners.add(owner_of(_checked(Volume(_intensities(array), raster.grid)).voxels))
     return owners
 
 

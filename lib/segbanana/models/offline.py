@@ -28,7 +28,8 @@ def copy_models(models: ModelSettings, folder: Path) -> Iterator[tuple[Weights, 
             for file in files:
                 _copy(file, folder / place / file.name)
             path = json.dumps(f"./{place.as_posix()}", ensure_ascii=False)
-            lines.append(f"{role} = {path}  # {weights.name}, revision {weights.revision}")
+            checksum = find_weights(str((folder / place).absolute())).revision  # what reports will give
+            lines.append(f"{role} = {path}  # {weights.name}, revision {weights.revision}, checksum {checksum}")
             yield weights, sum(file.stat().st_size for file in files)
         if not settings.exists():
             head = ["# Give this file as --config. Other settings go above [models].", "version = 1", "", "[models]"]

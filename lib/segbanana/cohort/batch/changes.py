@@ -16,8 +16,8 @@ from segbanana.pipeline.target import skill_files
 from segbanana.settings import Settings
 from segbanana.supports.folder import read_supports
 
-# These decide where, how fast and at what price a result is made, but not what it is.
-_NO_EFFECT = {"device", "cache_gb", "max_cost", "allow_hosted", "dino", "sam"}
+# These decide where, how fast and at what price a result is made, but not what it is. Models count by `Job.weights`.
+_NO_EFFECT = {"device", "cache_gb", "max_cost", "allow_hosted", "dino", "sam", "text"}
 _NO_EFFECT |= {"concurrency", "calls_per_minute", "timeout_s", "attempts", "backoff_s", "prices"}
 # The coarsest file clocks tick every two seconds, so a younger file can change and keep its times.
 _SETTLED_SECONDS = 3

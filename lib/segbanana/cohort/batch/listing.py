@@ -22,7 +22,7 @@ from segbanana.imaging.io import split_ending
 from segbanana.tables import read_table
 
 COLUMNS = ("case", "image", "drawn", "series", "frame", "absent", "click", "box")
-_NOT_SCANS = ("labels", "labelsTr", "labelsTs", "masks", "__MACOSX", "@eaDir")
+_NOT_SCANS = ("labels", "labelsTr", "labelsTs", "masks", "segbanana", "__MACOSX", "@eaDir")
 _NOTHING = re.compile(r"na|n/a|#n/a|nan|null|none|-", re.IGNORECASE)
 _REMARK = re.compile(r"#.*|((grand |sub)?totals?|sum|mean|average|count)\b[^/\\]*", re.IGNORECASE)
 

@@ -3,7 +3,7 @@
 from collections import Counter
 from collections.abc import Callable, Iterable, Sequence
 
-from segbanana.cohort.batch.state import Method, Record, Saved
+from segbanana.cohort.batch.state import OWN_SUPPORT, Method, Record, Saved
 
 _AGENT = (
     "Liang X, Yan Y, Yin M, et al. SegBanana: Steering Unified Multimodal Models into Medical Segmenters. "
@@ -58,11 +58,14 @@ def _paragraph(group: Sequence[Saved], cite: Callable[[str], str]) -> str:
     kinds = Counter(kind for saved in group for kind in saved.guidance)
     guidance += [f"{kind} on {_counted(count, 'scan')}" for kind, count in kinds.items()]
     models = sorted({each for saved in group for each in saved.method.models.items()})
+    known = sum(OWN_SUPPORT in saved.warnings for saved in group)
     sentences = [
         f"We segmented {_listed(labels)} in {scans} with SegBanana {method.version}, an independent implementation "
         f"of the agent of Liang et al. {cite(_AGENT)} that extends it to volumes.",
         f"It was guided by {_listed(guidance) or 'the names of the structures alone'}, and no network was trained or "
         "fine-tuned.",
+        known and f"The labelled cases include {known} of the segmented scans.",
+        method.slices and "Only slices {} to {}, counted from 0, were segmented.".format(*method.slices),
         _ENGINES[method.engine],
         models and f"The frozen models were {_listed(_model(name, revision, cite) for name, revision in models)}.",
         _agent(method),
@@ -73,7 +76,9 @@ def _paragraph(group: Sequence[Saved], cite: Callable[[str], str]) -> str:
 def _model(name: str, revision: str, cite: Callable[[str], str]) -> str:
     known = next((found for word, found in _MODELS.items() if word in name.lower()), None)
     is_hash = len(revision) >= 40 and revision.isalnum()
-    version = f"revision {revision[:12] if is_hash else revision}"
+    # A folder's revision is a hash of its files, which no reader would find among the hub's.
+    kind = "files with checksum" if is_hash and len(revision) == 64 else "revision"
+    version = f"{kind} {revision[:12] if is_hash else revision}"
     return f"{known[0]} {cite(known[1])} ({name}, {version})" if known else f"{name} ({version})"
 
 

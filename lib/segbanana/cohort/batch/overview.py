@@ -12,7 +12,7 @@ from segbanana.atomic import atomic_path
 from segbanana.cohort.batch.changes import case_recipe, shared_recipe
 from segbanana.cohort.batch.job import Case, Job
 from segbanana.cohort.batch.methods import methods
-from segbanana.cohort.batch.state import CASES, Folder, FrameSummary, Record, Saved, Status
+from segbanana.cohort.batch.state import CASES, OWN_SUPPORT, Folder, FrameSummary, Record, Saved, Status
 from segbanana.cohort.measurements import COLUMNS as MEASURED
 from segbanana.cohort.measurements import Row
 from segbanana.errors import SegBananaError
@@ -57,7 +57,9 @@ class Standing:
     def rows(self) -> list[Row]:
         """A case without a result has one row, with no numbers."""
         record, frames = self.record, {frame.frame: frame for frame in self.rated}
-        shared = {"case": self.case.name, "status": record.status, "source": self.case.source, "note": record.note}
+        notes = [record.note, *[OWN_SUPPORT] * bool(self.saved and OWN_SUPPORT in self.saved.warnings)]
+        note = " ".join(notes).strip()
+        shared = {"case": self.case.name, "status": record.status, "source": self.case.source, "note": note}
         shared |= {"labelmap": f"{CASES}/{record.labelmap}"} if self.saved else {}
         rows = []
         for row in (record.rows if self.saved else []) or [{}]:

@@ -15,6 +15,7 @@ from segbanana.imaging.io.endings import WRITABLE
 
 VERSION = 1
 CASES, STATE = "cases", ".batch"
+OWN_SUPPORT = "This scan is one of the supports, so its result looks better than a new scan's would."
 Status = Literal["done", "corrected", "partial", "failed", "waiting"]
 # Windows cannot replace a record in the instant when another process reads it for the table.
 _patiently = tenacity.retry(
@@ -49,6 +50,7 @@ class Method(BaseModel):
     models: dict[str, str]
     supports: dict[str, str]
     agent: dict[str, Any]
+    slices: tuple[int, int] | None = None
 
 
 class Saved(BaseModel):
@@ -78,6 +80,8 @@ class Record(BaseModel):
     """The one that the rows were measured on."""
     measured: list[str] = []
     """The hashes of what the rows were measured on."""
+    remarks: list[str] = []
+    """On how that labelmap was read."""
     inputs: list[Content] = []
     saved: Saved | None = None
     announced: list[str] = []

@@ -1,27 +1,22 @@
 """Boil a case's result down to what the table and the index page need."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
 
 from segbanana.cohort.batch.job import Case, Job
-from segbanana.cohort.batch.state import FrameSummary, Method, Saved
+from segbanana.cohort.batch.state import OWN_SUPPORT, FrameSummary, Method, Saved
+from segbanana.cohort.corrections import as_segmented
 from segbanana.cohort.measurements import Row, label_rows
 from segbanana.errors import InputError
 from segbanana.imaging.io import read_segmentation
 from segbanana.imaging.io.labelmaps import has_frames
-from segbanana.imaging.io.placement import empty_mask
-from segbanana.imaging.io.values import with_unique_values
-from segbanana.imaging.labels import Label, name_key
 from segbanana.imaging.volume import Volume
 from segbanana.pipeline.outputs import Outputs
 from segbanana.pipeline.result import Result
 from segbanana.report.schema import doubtful_slices
 from segbanana.supports.folder import read_supports
-
-OWN_SUPPORT = "This scan is one of the supports, so its result looks better than a new scan's would."
 
 
 def saved_from(
@@ -63,24 +58,24 @@ def saved_from(
             models={name: revision for report in reports for name, revision in report["provenance"]["models"].items()},
             supports=provenance["supports"],
             agent=job.values["agent"],
+            slices=job.slices,
         ),
         guidance=[kind for kind, given in guidance.items() if given],
     )
 
 
-def measured_rows(case: str, volumes: Sequence[Volume], labelmap: Path, labels: Mapping[str, int]) -> list[Row]:
-    """With a row for each of `labels`, found or not, and for any that a correction added."""
+def measured_rows(
+    case: str, volumes: Sequence[Volume], labelmap: Path, labels: Mapping[str, int]
+) -> tuple[list[Row], list[str]]:
+    """A row for each of `labels`, found or not, and for any that a correction added; and warnings."""
     if len(volumes) > 1 and not has_frames(labelmap):
         raise InputError(f"{labelmap}: it holds one frame, but the scan has {len(volumes)}. Save all of them in it.")
-    rows = []
+    rows, warnings, names = [], list[str](), {value: name for name, value in labels.items()}
     for volume in volumes:
-        found = read_segmentation(labelmap, volume, {value: name for name, value in labels.items()})
-        present = {name_key(label.name) for label in found.labels}
-        absent = [Label(name, value) for name, value in labels.items() if name_key(name) not in present]
-        masks = {**found.masks, **{label.name: empty_mask(volume.grid.shape) for label in absent}}
-        table = tuple(sorted(with_unique_values([*found.labels, *absent]), key=lambda label: label.value))
-        rows += label_rows(case, volume, replace(found, labels=table, masks=masks))
-    return rows
+        found = as_segmented(read_segmentation(labelmap, volume, names), names)
+        rows += label_rows(case, volume, found)
+        warnings += found.warnings
+    return rows, list(dict.fromkeys(warnings))
 
 
 def _is_support(job: Job, results: Sequence[Result]) -> bool:

@@ -28,6 +28,7 @@ MOST_STARTS = 2
 """A worker may die through no fault of its case, so each case gets a second one."""
 DIED = "Its worker process died twice, perhaps out of memory. Use fewer --workers, or try it with `segbanana segment`."
 CORRECTED = "The labelmap was changed after SegBanana wrote it. The changed one was kept, and is the one measured."
+STALE = "Its scan, supports or settings have changed since."
 # A worker with several threads would otherwise load the models in each, and hold several scans.
 _ONE_AT_A_TIME = threading.Lock()
 
@@ -94,21 +95,33 @@ class _Attempt:
         record.inputs = [content_of(path, record.inputs) for path in (case.image, case.drawn) if path]
         inputs = [each.hash for each in record.inputs]
         if saved:
-            is_current = (saved.recipe, saved.inputs) == (record.recipe, inputs)
-            found = {path.name: file_hash(path) for path in self._folder.labelmaps(case, saved.labelmap)}
-            own = (saved.files[saved.labelmap], *record.announced)
-            replaced = saved.labelmap if self._job.overwrite else None
-            if corrections := [name for name, content in found.items() if content not in own and name != replaced]:
-                if len(corrections) > 1:
-                    raise InputError(f"It has several corrected labelmaps: {', '.join(corrections)}. Keep one.")
-                self._measure(saved, corrections[0])
-                stale = "" if is_current else " Its scan, supports or settings have changed since."
-                return Outcome(status="corrected", note=CORRECTED + stale, kept=True)
+            if corrected := self._corrected(saved, inputs):
+                return corrected
             is_whole = not record.announced and all((self._folder.cases / name).is_file() for name in saved.files)
-            if is_whole and is_current and saved.complete and found[saved.labelmap] in own:
+            is_current = is_whole and saved.complete and (saved.recipe, saved.inputs) == (record.recipe, inputs)
+            if is_current and file_hash(self._folder.cases / saved.labelmap) == saved.files[saved.labelmap]:
                 self._measure(saved, saved.labelmap)
                 return Outcome(status="done", kept=True)
-        return self._segmented(inputs)
+        outcome = self._segmented(inputs)
+        # One may lie there already: from before the record was lost, or saved while the case ran.
+        if record.saved and (corrected := self._corrected(record.saved, inputs)):
+            return corrected.model_copy(update={"kept": False, "capped": outcome.capped})
+        return outcome
+
+    def _corrected(self, saved: Saved, inputs: list[str]) -> Outcome | None:
+        record, replaced = self._record, saved.labelmap if self._job.overwrite else None
+        own, found = (
+            (saved.files[saved.labelmap], *record.announced),
+            self._folder.labelmaps(self._case, saved.labelmap),
+        )
+        corrections = [path.name for path in found if path.name != replaced and file_hash(path) not in own]
+        if not corrections:
+            return None
+        if len(corrections) > 1:
+            raise InputError(f"It has several corrected labelmaps: {', '.join(corrections)}. Keep one.")
+        self._measure(saved, corrections[0])
+        stale = [STALE] * ((saved.recipe, saved.inputs) != (record.recipe, inputs))
+        return Outcome(status="corrected", note=" ".join([CORRECTED, *stale, *record.remarks]), kept=True)
 
     def _start(self) -> None:
         """Before any step that a bad file could crash."""
@@ -174,7 +187,8 @@ class _Attempt:
             volumes = volumes or chosen_frames(
                 case.image, case.options.series, job.channel, case.options.frame, has_supports=bool(job.supports)
             )
-            record.rows, record.measured = measured_rows(case.name, volumes, path, saved.labels), basis
+            record.rows, record.remarks = measured_rows(case.name, volumes, path, saved.labels)
+            record.measured = basis
 
     def _explained(self, error: Exception) -> str:
         """Without the paths, which reports never hold, and without the patient."""
