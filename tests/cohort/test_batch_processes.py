@@ -85,8 +85,9 @@ def test_a_scheduler_with_two_workers_of_which_one_is_killed(start):
     assert list(column("status").values()) == ["done"] * 4
 
 
-def test_local_workers_outlive_a_crashing_case(start):
+def test_local_workers_outlive_a_crashing_case_though_they_restart_slowly(start, monkeypatch):
     pytest.importorskip("distributed")
+    monkeypatch.setenv("DASK_DISTRIBUTED__DEPLOY__LOST_WORKER_TIMEOUT", "100ms")
     write_study("a-crash", "b", "c")
     assert start(f"segbanana batch {ALL} --workers 2").wait(180) == 3
     assert sorted(ran()) == ["a-crash", "a-crash", "b", "c"]

@@ -88,6 +88,8 @@ def dask_workers(count: int | None, scheduler: str | None) -> Iterator[Workers]:
             ) from error
 
         def counted() -> int:
+            if not isinstance(cluster, str) and not cluster.workers:
+                raise SegBananaError("No worker could be started again. Resume with fewer --workers.")
             try:
                 if client.status == "running":
                     return len(client.nthreads())
@@ -111,8 +113,13 @@ def _local_cluster(count: int) -> Iterator[Any]:
 
     # Dask's own default is one thread, which would leave cores idle beside a few workers.
     threads = os.environ.get("OMP_NUM_THREADS") or max(dask.system.CPU_COUNT // count, 1)
+    config = {
+        "distributed.nanny.pre-spawn-environ": dict.fromkeys(_THREADS, threads),
+        # Dask gives a dead worker up for good unless it is back in 15 s, which is too soon on a busy machine.
+        "distributed.deploy.lost-worker-timeout": "10 minutes",
+    }
     with (
-        dask.config.set({"distributed.nanny.pre-spawn-environ": dict.fromkeys(_THREADS, threads)}),
+        dask.config.set(config),
         LocalCluster(
             n_workers=count,
             threads_per_worker=1,
