@@ -7,6 +7,7 @@ import shutil
 from pathlib import Path
 
 import pytest
+import SimpleITK as sitk
 from typer.testing import CliRunner
 
 from cohort.batch_helpers import (
@@ -114,7 +115,7 @@ def test_a_correction_is_kept_and_measured_until_overwrite():
     assert (ran(), volumes()) == (["a", "b", "b"], {"a": 6, "b": 2})
     assert (column("status")["a"], column("quality")) == ("corrected", {"a": "", "b": "0.9"})
     assert "settings have changed since" in column("note")["a"]
-    assert "1 had the labelmap edited afterwards" in index()
+    assert "1 had the labelmap edited or saved again afterwards" in index()
     assert (batch(f"{ALL} --config fast --overwrite").exit_code, ran(), volumes()["a"]) == (0, ["a"], 1)
 
 
@@ -156,6 +157,33 @@ def test_a_correction_still_counts_after_its_record_is_lost():
     assert (batch().exit_code, column("status")["a"], volumes()["a"]) == (0, "corrected", 6)
 
 
+def test_a_correction_under_another_name_is_pointed_out():
+    batch()
+    write_segmentation(make_segmentation(GRID), Path("out/cases/b.nii.gz.seg.nrrd"), read_volume("scans/b.nii.gz"))
+    assert "Warning" not in batch().stderr
+    save("out/cases/a_Mueller.nii.gz", heart(6))
+    told = " ".join(batch().stderr.split())
+    assert ("1 of the labelmaps" in told, "If one corrects a, give" in told, "Mueller" in told) == (True, True, False)
+    assert ("If one corrects a" in index(), volumes()["a"], column("schema")["a"]) == (True, 1, "1")
+
+
+def test_an_imported_tilted_scans_labelmap_lies_on_it_in_itk():
+    dicoms.write_series(Path("pacs"), grid=dicoms.tilted())
+    assert CliRunner().invoke(app, ["import", "pacs", "-o", "study"]).exit_code == 0
+    assert batch("study --supports supports -o out").exit_code == 0
+    scan, mask = (sitk.ReadImage(str(x)) for x in (*Path("study").glob("*.nrrd"), Path("out", table()[0]["labelmap"])))
+    corner = [n - 1 for n in scan.GetSize()]
+    assert mask.TransformIndexToPhysicalPoint(corner) == pytest.approx(scan.TransformIndexToPhysicalPoint(corner))
+    batch("study --supports supports -o out --format nii.gz")
+    assert "show it off the scan" in index()
+
+
+def test_downloaded_weights_are_the_same_weights():
+    batch()
+    assert CliRunner().invoke(app, ["download", "weights"]).exit_code == 0
+    assert (ran(), batch(f"{ALL} --config weights/settings.toml").exit_code, ran()) == (["a", "b"], 0, [])
+
+
 def test_measure_warns_of_a_partial_result():
     write_study("partial")
     batch()
@@ -167,6 +195,7 @@ def test_the_table_and_the_methods_tell_of_a_scan_that_is_a_support_and_of_a_ran
     shutil.copy("supports/images/known.nii.gz", "scans")
     batch(f"{ALL} --slices 1-2")
     assert [case for case, note in column("note").items() if "one of the supports" in note] == ["known"]
+    assert column("note")["a"] == "Only slices 1 to 2 were segmented."
     assert "include 1 of the segmented scans. Only slices 1 to 2, counted from 0" in index()
 
 

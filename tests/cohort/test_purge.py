@@ -124,6 +124,12 @@ def test_a_damaged_series_keeps_no_other_in_the_cache_and_is_told(folder):
     assert (result.exit_code, "could not be read" in result.stderr, keys()) == (3, True, {"key2"})
 
 
+def test_a_purge_that_finds_nothing_says_so():
+    DiskCache("features", 1).put("key", ARRAYS, [owner_of(VOXELS)])
+    told = purge(patient(0)[0])
+    assert ("nothing in the cache came from" in told, "Removed" in told, keys()) == (True, False, {"key"})
+
+
 def test_no_scratch_copy_outlasts_a_purge(folder):
     held = Scratch().store(VOXELS)
     assert np.array_equal(held, VOXELS)

@@ -145,7 +145,7 @@ def test_clicks_correct_a_result():
 def test_a_click_on_an_empty_slice_does_not_flood_what_lies_around_the_next_slices_piece():
     session = Session(SCAN, drawn=only(TRUTH, [1, 2, 3, 4], ["dark"]))
     session.run()
-    found = voxels(session.refine(clicks=[Click("dark", middle("dark", 5))]), "dark")
+    found = voxels(session.refine(clicks=[Click("dark", (*middle("dark", 4)[:2], 5))]), "dark")
     assert 0 < found[..., 5].sum() < 2 * found[..., 4].sum()
 
 

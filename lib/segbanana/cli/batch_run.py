@@ -20,9 +20,11 @@ from segbanana.cohort.batch.work import Outcome
 from segbanana.cohort.batch.workers import Workers
 from segbanana.engines.gemini.account import Account
 from segbanana.errors import SegBananaError
+from segbanana.imaging.io.endings import DICOM
 
 OVERVIEW_EVERY_S = 60
 DOUBTS_SHOWN = 5
+_NAMED = "A DICOM SEG holds its patient's name and id, whatever the file is called."
 _STYLES = {"failed": "red", "partial": "yellow"}
 
 
@@ -36,8 +38,10 @@ def run_batch(
 ) -> None:
     own, folder, settings = shard_of(cases, shard), Folder(output), job.settings
     account = None if settings.engine == "local" else Account(folder.state, settings.max_cost)
+    warnings = [*warnings, *folder.strays(), *[_NAMED] * (job.ending in DICOM)]
     for warning in warnings:
         say(f"Warning: {warning}", "yellow", stderr=True)
+    say(f"Cases to go through: {len(own):,}.", stderr=True)
     if account:
         say(
             f"Slices will be sent to Google. The whole batch stops at ${account.cap_usd:.2f} (--max-cost), "

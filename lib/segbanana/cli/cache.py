@@ -35,8 +35,13 @@ def cache(
         say(f"Removed {_amount(purging.purge(None))}.\n")
     if purge:
         gone = purging.purge({owner for owners, _ in found for owner in owners})
-        say(f"Removed what was derived from {'that scan' if len(purge) == 1 else 'those scans'}:")
-        say(f"  {_amount([entry for entry in gone if entry.owners])}")
+        for number, (owners, _) in enumerate(found, 1):
+            scan = "that scan" if len(purge) == 1 else f"scan {number}"  # its path may name the patient
+            if own := [entry for entry in gone if entry.owners & owners]:
+                say(f"Removed what was derived from {scan}: {_amount(own)}.")
+            elif not clear:
+                remedy = "If it was used, give the scan itself: not its labelmap, nor a cropped or resampled copy"
+                say(f"Warning: nothing in the cache came from {scan}. {remedy}.", "yellow", stderr=True)
         if unowned := [entry for entry in gone if not entry.owners]:
             say("Also removed what does not record its scan, such as an earlier version's entries:")
             say(f"  {_amount(unowned)}")

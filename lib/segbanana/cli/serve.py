@@ -9,7 +9,7 @@ from segbanana.cli.options import Config, Supports
 
 
 def serve(
-    studies: Annotated[str, Option(metavar="DIR", help="The folder of scans to serve, or a DICOMweb URL.")],
+    studies: Annotated[str, Option(metavar="DIR_OR_URL", help="The folder of scans to serve, or a DICOMweb URL.")],
     supports: Supports = None,
     host: Annotated[str, Option(metavar="ADDRESS", help="The address to listen on.")] = "127.0.0.1",
     port: Annotated[int, Option(metavar="NUMBER", min=1, max=65535, help="The port to listen on.")] = 8000,

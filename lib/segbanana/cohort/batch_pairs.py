@@ -8,7 +8,7 @@ from segbanana.cohort.batch.state import Folder
 from segbanana.cohort.mask_pairs import MaskPair, reports_in
 from segbanana.errors import InputError
 from segbanana.imaging.io.choice import Choice
-from segbanana.supports.layout import _by_stem, _stem
+from segbanana.supports.layout import files_by_stem, stem_of
 
 
 def is_batch(masks: Path) -> bool:
@@ -19,8 +19,8 @@ def batch_pairs(source: Path, output: Path) -> tuple[list[MaskPair], list[str]]:
     """`source` is the folder or the case table that the batch was given."""
     folder, masks = Folder(output), dict[str, list[Path]]()
     cases, warnings = list_cases(source, lambda cells: Options(series=cells.get("series")), others=[output.resolve()])
-    for stem, files in _by_stem(folder.cases).items():
-        masks.setdefault(_stem(stem), []).extend(files)
+    for stem, files in files_by_stem(folder.cases).items():
+        masks.setdefault(stem_of(stem), []).extend(files)
     pairs, reports = [], reports_in(folder.cases)
     for case in cases:
         saved = folder.read(case).saved
@@ -29,4 +29,5 @@ def batch_pairs(source: Path, output: Path) -> tuple[list[MaskPair], list[str]]:
         pairs.append(MaskPair(case.name, case.name, [case.image], own, reports=told, choice=choice))
     if not any(pair.masks for pair in pairs):
         raise InputError("The batch has no mask for any of these scans. Give the folder or table that it ran on.")
-    return pairs, [*warnings, *[f"{len(masks)} of the batch's masks have no scan, and were left out."] * bool(masks)]
+    left_out = [f"{len(masks)} of the batch's masks have no scan, and were left out."] * bool(masks)
+    return pairs, [*warnings, *left_out, *folder.strays()]

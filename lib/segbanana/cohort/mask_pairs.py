@@ -13,7 +13,7 @@ from segbanana.imaging.io.dicom.files import is_dicom
 from segbanana.supports.dataset_json import Dataset, read_dataset_json
 from segbanana.supports.datastore import INDEX_NAME, Datastore, read_datastore
 from segbanana.supports.json_file import read_json_object
-from segbanana.supports.layout import _LABEL_SUFFIX, _by_stem, _contents, _shown, _some, _stem
+from segbanana.supports.layout import LABEL_SUFFIX, contents_of, files_by_stem, shown_stem, some_of, stem_of
 
 _REPORT = re.compile(r"(.*?)(\.frame-\d+)?\.report\.json")
 
@@ -60,14 +60,14 @@ def find_masks(
         files = [file for file in files if file.name in datastore.label_files] or files
         stems = [*((x.parent, split_ending(x.name)[0]) for x in files), (files[0].parent, stem)]
         told = next(filter(None, map(reports.get, stems)), ())
-        case = _shown(stem, (own or files)[0], place)
+        case = shown_stem(stem, (own or files)[0], place)
         pairs.append(
             MaskPair(case, stem, own, files, datastore.names.get(stem, {}), told, dataset.choice(stem, channel))
         )
     measured = {pair.stem for pair in pairs}
     bare = [x for x in scans if x not in found and re.sub(r"_\d{4}$", "", x) not in measured]
-    shown = [_shown(stem, scans[stem][0], place) for place, stem in enumerate(bare, len(pairs) + 1)]
-    return pairs, dataset, [f"Scans without a mask were left out: {_some(shown)}."] if bare else []
+    shown = [shown_stem(stem, scans[stem][0], place) for place, stem in enumerate(bare, len(pairs) + 1)]
+    return pairs, dataset, [f"Scans without a mask were left out: {some_of(shown)}."] if bare else []
 
 
 def reports_in(folder: Path) -> dict[str, list[Path]]:
@@ -112,18 +112,18 @@ def _by_case(
 ) -> tuple[dict[str, list[Path]], dict[str, list[Path]]]:
     if masks is None:
         try:
-            scans, labels, _ = _contents(images, datastore)
+            scans, labels, _ = contents_of(images, datastore)
         except InputError:
             raise InputError(
                 "IMAGES is not a study with labels/final/, nor a supports folder. Give MASKS too."
             ) from None
     else:
-        scans = _by_stem(images) if images.is_dir() else {}
-        labels = _by_stem(masks) if masks.is_dir() else {_stem(masks.name): [masks]}
+        scans = files_by_stem(images) if images.is_dir() else {}
+        labels = files_by_stem(masks) if masks.is_dir() else {stem_of(masks.name): [masks]}
         paired = any(_scan_of(stem, files[0], scans, Dataset(), None) in scans for stem, files in labels.items())
         is_series = any(is_dicom(file) for files in scans.values() for file in files)
         if images.is_file() or (not paired and (masks.is_file() or is_series)):
-            scans = {(stem := _stem(images.resolve().name if images.is_dir() else images.name)): [images]}
+            scans = {(stem := stem_of(images.resolve().name if images.is_dir() else images.name)): [images]}
             own = [x for name, files in labels.items() for x in files if stem in _meanings(name) and x != images]
             return scans, {stem: own or [masks]}  # else a folder with one mask a structure
     # Masks may lie among the scans, and so do a server's own folders.
@@ -136,10 +136,10 @@ def _by_case(
 
 def _meanings(stem: str) -> tuple[str, ...]:
     """The scans' names that a mask's may stand for. Slicer saves a correction as case.nii.gz.seg.nrrd."""
-    return stem, _stem(stem), _LABEL_SUFFIX.sub("", _stem(stem))
+    return stem, stem_of(stem), LABEL_SUFFIX.sub("", stem_of(stem))
 
 
 def _scan_of(stem: str, mask: Path, scans: Mapping[str, list[Path]], dataset: Dataset, channel: int | None) -> str:
-    listed = _stem(dataset.images_by_label.get(mask.name, ""))
+    listed = stem_of(dataset.images_by_label.get(mask.name, ""))
     names = (listed, *_meanings(stem), f"{stem}_{dataset.choice(stem, channel).channel or 0:04}")
     return next((name for name in names if name in scans and scans[name] != [mask]), stem)

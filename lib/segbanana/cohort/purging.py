@@ -15,7 +15,7 @@ from segbanana.imaging.io.choice import Choice
 from segbanana.imaging.io.dicom.series import read_stack
 from segbanana.imaging.io.opening import blaming, decoding, open_raster
 from segbanana.imaging.io.raster import Raster, Unusable
-from segbanana.imaging.io.volumes import _checked, _intensities
+from segbanana.imaging.io.volumes import checked, intensities_of
 from segbanana.imaging.volume import Volume
 
 _IN_USE_SECONDS = 60
@@ -64,7 +64,7 @@ def _owners(raster: Raster) -> set[str]:
     for channel in (*range(raster.channels), *[None] * raster.colour):
         for array in Choice(channel=channel).pick(raster, every_frame=True).values():
             with suppress(Unusable):  # a blank frame was never segmented
-                owners.add(owner_of(_checked(Volume(_intensities(array), raster.grid)).voxels))
+                owners.add(owner_of(checked(Volume(intensities_of(array), raster.grid)).voxels))
     return owners
 
 

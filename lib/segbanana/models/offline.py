@@ -28,7 +28,7 @@ def copy_models(models: ModelSettings, folder: Path) -> Iterator[tuple[Weights, 
             for file in files:
                 _copy(file, folder / place / file.name)
             path = json.dumps(f"./{place.as_posix()}", ensure_ascii=False)
-            checksum = find_weights(str((folder / place).absolute())).revision  # what reports will give
+            checksum = weights.checksum()  # what reports will give
             lines.append(f"{role} = {path}  # {weights.name}, revision {weights.revision}, checksum {checksum}")
             yield weights, sum(file.stat().st_size for file in files)
         if not settings.exists():

@@ -21,6 +21,10 @@ class Weights:
     revision: str
     """The hub's commit, or SHA-256 of a folder's files."""
 
+    def checksum(self) -> str:
+        """The same for the hub's files and for a copy of them."""
+        return _digest(self.folder)
+
 
 def find_weights(source: str, also: Sequence[str] = ()) -> Weights:
     """Downloads a hub model once; after that the network is never asked. It needs the files of `also` too."""

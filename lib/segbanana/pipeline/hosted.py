@@ -15,7 +15,7 @@ from segbanana.pipeline.consistency import send_back
 from segbanana.pipeline.guidance import Guidance
 from segbanana.pipeline.region import Region, in_file_order
 from segbanana.pipeline.regularise import Regularised
-from segbanana.pipeline.segmenter import Segmenter, _Zoomed
+from segbanana.pipeline.segmenter import Segmenter, Zoomed
 from segbanana.pipeline.sweep import sweep_all, sweep_outward
 from segbanana.pipeline.words import failed, regions_of, unanswered
 from segbanana.report.diagnosis import Verdict
@@ -122,7 +122,7 @@ class GeminiSegmenter(HostedSegmenter):
         """Also true once words have found it, so that a click corrects the result rather than starts another."""
         return super()._is_supported(label) or any(label in region.labels for region in self._worded)
 
-    def _tools(self, zoomed: _Zoomed, context: RunContext) -> Tools:
+    def _tools(self, zoomed: Zoomed, context: RunContext) -> Tools:
         local = super()._tools(zoomed, context)
         return self._advised(self.gemini.tools(self.layered, context, local.retriever), context)
 

@@ -20,7 +20,7 @@ from segbanana.pipeline.guidance import Guidance
 from segbanana.pipeline.hosted import HostedSegmenter, Segmented
 from segbanana.pipeline.key_slices import KeySlice, fences, in_turn, keys_of, wished_keys
 from segbanana.pipeline.region import Region
-from segbanana.pipeline.segmenter import _Zoomed
+from segbanana.pipeline.segmenter import Zoomed
 from segbanana.pipeline.verdicts import all_verdicts
 from segbanana.pipeline.words import failed
 from segbanana.report.diagnosis import Verdict
@@ -32,7 +32,7 @@ ROUNDS = 2
 KEY_SHARE = 2 / 3
 """The most of the budget that goes on key slices."""
 _REDONE = Finding("second_opinion", words="it was redone by Gemini, whose mask also measured better")
-Doubt = tuple[_Zoomed, int, list[str]]
+Doubt = tuple[Zoomed, int, list[str]]
 
 
 class HybridSegmenter(HostedSegmenter):
@@ -110,7 +110,7 @@ class HybridSegmenter(HostedSegmenter):
 
     def _doubts(self, verdicts: Mapping[tuple[str, int], Verdict]) -> list[Doubt]:
         """The most doubtful slice first. Only a mask that the local engine made can be defended by it."""
-        doubts: dict[tuple[_Zoomed, int], list[str]] = {}
+        doubts: dict[tuple[Zoomed, int], list[str]] = {}
         rated = sorted((v.quality, place) for place, v in verdicts.items() if v.quality is not None)
         for quality, (label, index) in rated:
             zoomed = self._region_of(label)

@@ -28,7 +28,7 @@ from segbanana.supports.stack import LabelledStack
 
 
 @dataclass(frozen=True, eq=False)
-class _Zoomed:
+class Zoomed:
     region: Region
     zoom: Zoom
     lesson: Lesson
@@ -45,7 +45,7 @@ class Segmenter:
         self.priors: dict[str, Prior] = {}
         self.clicked: dict[tuple[str, int], tuple[Marks, np.ndarray, float]] = {}
         """The marks on a slice, the mask that they gave, and its quality."""
-        self._zoomed: dict[tuple[str, ...], _Zoomed] = {}
+        self._zoomed: dict[tuple[str, ...], Zoomed] = {}
         self._not_found: set[str] = set()
         self._changed: dict[str, set[int]] = {}
         """Slices whose guidance a region has yet to follow. They outlast a cancelled run."""
@@ -132,7 +132,7 @@ class Segmenter:
     def _is_supported(self, label: str) -> bool:
         return any(case.annotation.shows(label) for case in self.supports)
 
-    def _region_of(self, label: str) -> _Zoomed | None:
+    def _region_of(self, label: str) -> Zoomed | None:
         return next((each for labels, each in self._zoomed.items() if label in labels), None)
 
     def _follow(self, labels: Sequence[str], locked: Annotation, context: RunContext) -> None:
@@ -164,7 +164,7 @@ class Segmenter:
     def _followed(self, labels: Collection[str]) -> None:
         self._changed = {label: slices for label, slices in self._changed.items() if label not in labels}
 
-    def _still_fits(self, zoomed: _Zoomed) -> bool:
+    def _still_fits(self, zoomed: Zoomed) -> bool:
         box = self.query.annotation.box(zoomed.region.labels)
         if box is None:
             return zoomed.region.has_supports
@@ -195,13 +195,13 @@ class Segmenter:
                 self._followed(zoom.labels)
         self._not_found = (self._not_found | set(supported)) - {k for group in self._zoomed for k in group}
 
-    def _segmented(self, zoom: Zoom, box: VoxelBox, context: RunContext) -> _Zoomed:
+    def _segmented(self, zoom: Zoom, box: VoxelBox, context: RunContext) -> Zoomed:
         view, has_supports = zoom.view(self.query, box), zoom.usual_mm is not None
         region = Region(view, zoom.labels, self.layered, self.wanted, has_supports, self.engine.settings.agent)
         region.cases = zoom.views(self.supports)
         placed = max(self.priors.get(label, Prior()).placed for label in zoom.labels)
         lesson = lesson_of(zoom.labels, region.cases if has_supports else [(self.query, view)], placed)
-        zoomed = _Zoomed(region, zoom, lesson, self.engine.atlas(lesson, context.span(0, 0.3)))
+        zoomed = Zoomed(region, zoom, lesson, self.engine.atlas(lesson, context.span(0, 0.3)))
         tools = self._tools(zoomed, context)
         if has_supports:
             sweep_all(region, tools, context.span(0.3, 0.9))
@@ -214,7 +214,7 @@ class Segmenter:
             send_back(region, tools, context.span(0.9, 1))
         return zoomed
 
-    def _tools(self, zoomed: _Zoomed, context: RunContext) -> Tools:
+    def _tools(self, zoomed: Zoomed, context: RunContext) -> Tools:
         region = zoomed.region
         region.layered = self.layered
         region.drawn = {each.index: each for each in self.query.examples(region.view, region.labels)}

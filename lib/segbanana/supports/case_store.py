@@ -38,7 +38,7 @@ class CaseSource:
 
     def fingerprint(self) -> Hashable:
         files = self.pair.image, self.pair.label, coverage_path(self.pair.label)
-        return self.pair.id, *map(_stamp, files), tuple(self.names.items()), self.modality, self.ignored
+        return self.pair.id, *map(stamp_of, files), tuple(self.names.items()), self.modality, self.ignored
 
 
 class CaseStore:
@@ -76,7 +76,7 @@ class CaseStore:
             ) from error
 
 
-def _stamp(path: Path) -> Hashable:
+def stamp_of(path: Path) -> Hashable:
     """Differs whenever the file's content may."""
     if path.suffix.lower() in endings.DETACHED:
         return object()  # the voxels are in another file

@@ -12,7 +12,7 @@ from segbanana.imaging.io.volumes import read_chosen
 from segbanana.imaging.labels import Colour
 from segbanana.supports.case import SupportCase
 from segbanana.supports.case_reading import read_case
-from segbanana.supports.case_store import CaseSource, _stamp
+from segbanana.supports.case_store import CaseSource, stamp_of
 from segbanana.supports.coverage import coverage_path
 from segbanana.supports.dataset_json import Dataset
 from segbanana.supports.datastore import Datastore
@@ -67,6 +67,6 @@ class DamagedCase(Exception):
 
 def _members(path: Path) -> Hashable:
     try:
-        return tuple(map(_stamp, visible_files(path))) if path.is_dir() else ()
+        return tuple(map(stamp_of, visible_files(path))) if path.is_dir() else ()
     except OSError as error:  # reading the case explains it
         return error.errno

@@ -13,7 +13,7 @@ from segbanana.supports.dataset_json import Dataset
 from segbanana.supports.datastore import Datastore
 
 MOST_SUPPORTS = 5000
-_LABEL_SUFFIX = re.compile(r"[_-](masks?|seg|segmentation|labels?|gt)$", re.IGNORECASE)
+LABEL_SUFFIX = re.compile(r"[_-](masks?|seg|segmentation|labels?|gt)$", re.IGNORECASE)
 _Files = dict[str, list[Path]]
 
 
@@ -30,25 +30,25 @@ def find_pairs(
     folder: Path, dataset: Dataset, datastore: Datastore, channel: int | None = None, *, skip_damaged: bool = False
 ) -> tuple[list[Pair], list[str]]:
     """The pairs, and warnings about files that were left out. Raises InputError where there is no pair."""
-    images, labels, label_dir = _contents(folder, datastore)
+    images, labels, label_dir = contents_of(folder, datastore)
     if len(labels) > MOST_SUPPORTS:
         raise InputError(f"{folder}: it has {len(labels):,} cases, and the limit is {MOST_SUPPORTS:,}. Use fewer.")
     places = {stem: place for place, stem in enumerate(images, 1)}
     pairs, warnings, orphans, used = [], [], [], set()
     for place, (stem, files) in enumerate(labels.items(), 1):
-        listed = _stem(dataset.images_by_label.get(files[0].name, ""))
+        listed = stem_of(dataset.images_by_label.get(files[0].name, ""))
         own = dataset.choice(stem, channel).channel or 0
-        names = (listed, stem, f"{stem}_{own:04}", _LABEL_SUFFIX.sub("", stem))
+        names = (listed, stem, f"{stem}_{own:04}", LABEL_SUFFIX.sub("", stem))
         match = next((name for name in names if name in images), None)
         if match is None and f"{stem}_0000" in images:
             if f"{stem}_0001" in images:
                 raise InputError(f"{folder}: {stem} has no channel {own}. Choose another with --channel N.")
             match = f"{stem}_0000"
         if match is None:
-            orphans.append(_shown(files[0].name, files[0], place))
+            orphans.append(shown_stem(files[0].name, files[0], place))
             continue
         used.add(match)
-        id = _shown(stem, images[match][0], places[match])
+        id = shown_stem(stem, images[match][0], places[match])
         files = [file for file in files if file.name in datastore.label_files] or files
         if skip_damaged and len(files) + len(images[match]) > 2:
             warnings.append(f"Support {id} was left out. It has two images or two labelmaps. Keep one of each.")
@@ -66,15 +66,15 @@ def find_pairs(
     if channels and channel is None:
         warnings.append("The supports have several channels; only the first (_0000) is used. --channel picks another.")
     if orphans:
-        warnings.append(f"Support labels without an image were left out: {_some(orphans)}.")
+        warnings.append(f"Support labels without an image were left out: {some_of(orphans)}.")
     # A datastore holds the studies still to be labelled as well.
     if label_dir != "final" and (unlabelled := sorted(images.keys() - used - channels)):
-        shown = [_shown(stem, images[stem][0], places[stem]) for stem in unlabelled]
-        warnings.append(f"Support images without a label were left out: {_some(shown)}.")
+        shown = [shown_stem(stem, images[stem][0], places[stem]) for stem in unlabelled]
+        warnings.append(f"Support images without a label were left out: {some_of(shown)}.")
     return pairs, warnings
 
 
-def _contents(folder: Path, datastore: Datastore) -> tuple[_Files, _Files, str]:
+def contents_of(folder: Path, datastore: Datastore) -> tuple[_Files, _Files, str]:
     """The images and the labels by stem, and the name of the labels' folder."""
     for images, labels in (
         ("images", "labels/final"),
@@ -84,9 +84,9 @@ def _contents(folder: Path, datastore: Datastore) -> tuple[_Files, _Files, str]:
         ("imagesTr", "labelsTr"),
     ):
         if (folder / images).is_dir() and (folder / labels).is_dir():
-            return _by_stem(folder / images), _by_stem(folder / labels), Path(labels).name
+            return files_by_stem(folder / images), files_by_stem(folder / labels), Path(labels).name
     # TotalSegmentator's data sets have a folder for each case.
-    if masks := {_stem(x.parent.name): [x] for x in sorted(folder.glob("[!.]*/segmentations")) if x.is_dir()}:
+    if masks := {stem_of(x.parent.name): [x] for x in sorted(folder.glob("[!.]*/segmentations")) if x.is_dir()}:
         scans = {stem: [x for x in _entries(dirs[0].parent) if x.is_file()] for stem, dirs in masks.items()}
         return {stem: files for stem, files in scans.items() if files}, masks, "segmentations"
     raise InputError(
@@ -95,7 +95,7 @@ def _contents(folder: Path, datastore: Datastore) -> tuple[_Files, _Files, str]:
     )
 
 
-def _stem(name: str) -> str:
+def stem_of(name: str) -> str:
     return unicodedata.normalize("NFC", split_ending(name)[0])  # macOS stores accents apart from their letters
 
 
@@ -105,14 +105,14 @@ def _entries(directory: Path) -> list[Path]:
     return [path for path in visible if split_ending(path.name)[1] or path.is_dir() or is_dicom(path)]
 
 
-def _by_stem(directory: Path) -> _Files:
+def files_by_stem(directory: Path) -> _Files:
     found: _Files = {}
     for path in _entries(directory):
-        found.setdefault(_stem(path.name), []).append(path)
+        found.setdefault(stem_of(path.name), []).append(path)
     return found
 
 
-def _shown(name: str, path: Path, place: int) -> str:
+def shown_stem(name: str, path: Path, place: int) -> str:
     """`name`, or its place in the order of names if it gives away whose DICOM files these are."""
     return name if redact(name, identifiers_in(path, most_files=1)) == name else f"DICOM case {place}"
 
@@ -124,5 +124,5 @@ def _only(files: list[Path]) -> Path:
     return files[0]
 
 
-def _some(names: list[str]) -> str:
+def some_of(names: list[str]) -> str:
     return ", ".join(names[:3]) + (f" and {len(names) - 3} more" if len(names) > 3 else "")

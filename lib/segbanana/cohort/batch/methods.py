@@ -23,8 +23,8 @@ _MODELS = {
     ),
 }
 _ENGINES = {
-    "local": "Masks came from its local engine, which combines regression on frozen image features with deformable "
-    "registration; no image was sent to a hosted service.",
+    "local": "Masks came from its local engine, which combines regression on frozen image features, deformable "
+    "registration and SAM 2's memory; no image was sent to a hosted service.",
     "gemini": "Masks were generated and judged by Google's hosted Gemini models, to which slices were sent.",
     "hybrid": "The hybrid engine was used: local models, with key and doubtful slices sent to Google's hosted Gemini.",
 }
@@ -93,7 +93,7 @@ def _agent(method: Method) -> str:
 
 def _account(counts: Counter) -> str:
     fates = {
-        "corrected": "had the labelmap edited afterwards, and the edited one was measured",
+        "corrected": "had the labelmap edited or saved again afterwards, and that version was measured",
         "partial": "had an incomplete result",
         "failed": "could not be processed",
         "waiting": "had not been processed yet",

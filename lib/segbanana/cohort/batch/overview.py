@@ -19,7 +19,8 @@ from segbanana.errors import SegBananaError
 from segbanana.report.schema import DOUBT_BELOW
 from segbanana.tables import csv_bytes
 
-COLUMNS = (*MEASURED, "status", "quality", "calibrated", "labelmap", "source", "note")
+COLUMNS = (*MEASURED, "status", "quality", "calibrated", "labelmap", "source", "note", "schema")
+SCHEMA = 1
 _ORDER: tuple[Status, ...] = ("failed", "partial", "done", "corrected", "waiting")
 
 _TEMPLATES = Environment(loader=PackageLoader("segbanana.report"), autoescape=True, undefined=StrictUndefined)
@@ -58,6 +59,8 @@ class Standing:
         """A case without a result has one row, with no numbers."""
         record, frames = self.record, {frame.frame: frame for frame in self.rated}
         notes = [record.note, *[OWN_SUPPORT] * bool(self.saved and OWN_SUPPORT in self.saved.warnings)]
+        if slices := self.saved and self.saved.method.slices:
+            notes.append("Only slices {} to {} were segmented.".format(*slices))
         note = " ".join(notes).strip()
         shared = {"case": self.case.name, "status": record.status, "source": self.case.source, "note": note}
         shared |= {"labelmap": f"{CASES}/{record.labelmap}"} if self.saved else {}
@@ -67,7 +70,7 @@ class Standing:
             rating = (
                 {"quality": frame.quality.get(row["label"]), "calibrated": frame.calibrated} if row and frame else {}
             )
-            rows.append(dict.fromkeys(COLUMNS) | row | shared | rating)
+            rows.append(dict.fromkeys(COLUMNS) | row | shared | rating | {"schema": SCHEMA})
         return rows
 
 
@@ -108,7 +111,7 @@ def _page(ranked: Sequence[Standing], warnings: Sequence[str]) -> str:
         ranked=ranked,
         counts=Counter(each.record.status for each in ranked),
         doubtful=sum(each.is_doubtful for each in ranked if each.record.status == "done"),
-        calibrated=all(frame.calibrated for each in ranked for frame in each.rated),
+        calibrated={frame.calibrated for each in ranked for frame in each.rated},
         warnings=[*warnings, *common],
         paragraphs=paragraphs,
         references=references,

@@ -55,7 +55,7 @@ def prepare(
             raise InputError(f"{file} exists, and no batch wrote it. Choose another folder, or give --overwrite.")
     # Here, so that workers do not all download at once. From words alone, Gemini needs no weights.
     models = (settings.models.dino, settings.models.sam) if guided or settings.engine != "gemini" else ()
-    weights = [find_weights(model).revision for model in models]
+    weights = [find_weights(model).checksum() for model in models]
     if job.target:  # a hub's text model is fetched only for unusual words, so its id stands for it
         text = settings.models.text
         weights.append(find_weights(text).revision if Path(text).expanduser().is_dir() else text)

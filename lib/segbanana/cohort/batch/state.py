@@ -11,7 +11,7 @@ from pydantic import BaseModel
 from segbanana.atomic import atomic_path
 from segbanana.cohort.batch.job import Case
 from segbanana.errors import InputError
-from segbanana.imaging.io.endings import WRITABLE
+from segbanana.imaging.io.endings import WRITABLE, split_ending
 
 VERSION = 1
 CASES, STATE = "cases", ".batch"
@@ -114,6 +114,19 @@ class Folder:
         """Those that exist: the one that was `written`, and any saved beside it, as Slicer saves a correction."""
         names = {written, f"{written}.seg.nrrd", *(case.stem + ending for ending in WRITABLE)}
         return [path for name in sorted(names) if (path := self.cases / name).is_file()]
+
+    def strays(self) -> list[str]:
+        """A warning of labelmaps that count for no case. Their own names are not shown: they may name a patient."""
+        stems = {path.stem for path in self._records.glob("*.json")}
+        names = [path.name for path in self.cases.iterdir() if not path.name.startswith(".")]
+        found = [stem for stem, ending in map(split_ending, names) if ending]
+        strays = [stem for stem in found if not {stem, split_ending(stem)[0]} & stems]
+        near = sorted({max((x for x in stems if stray.startswith(x)), key=len, default="") for stray in strays} - {""})
+        return [
+            f"{len(strays)} of the labelmaps in {CASES}/ have no case's name, and are not measured. "
+            + (f"If one corrects {' or '.join(near[:5])}, give" if near else "If one is a correction, give")
+            + " it exactly its case's name, as in CASE.seg.nrrd."
+        ] * bool(strays)
 
     @_patiently
     def read(self, case: Case) -> Record:

@@ -19,6 +19,8 @@ from segbanana.cohort.batch.summing import measured_rows, saved_from
 from segbanana.engines.gemini.account import Account
 from segbanana.errors import InputError, ModelError, SegBananaError
 from segbanana.imaging.io.dicom.privacy import identifiers_in, redact
+from segbanana.imaging.io.nifti import loses_tilt
+from segbanana.imaging.io.raster import Header
 from segbanana.imaging.volume import Volume
 from segbanana.pipeline.frames import Frames, chosen_frames
 from segbanana.pipeline.guidance import Box, Click
@@ -150,7 +152,9 @@ class _Attempt:
             frame=case.options.frame,
             settings=settings,
         )
-        ending = job.ending or default_ending(case.image, frames.volumes[0], len(frames.volumes))
+        like = frames.volumes[0]
+        usual = ".nrrd" if loses_tilt(Header.of(like)) else default_ending(case.image, like, len(frames.volumes))
+        ending = job.ending or usual
         path, earlier = self._folder.cases / f"{case.stem}{ending}", record.saved
         own = [*record.announced, *(earlier.files.values() if earlier else ())]
         remove_leftovers(path)

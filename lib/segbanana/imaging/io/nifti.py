@@ -25,6 +25,7 @@ _SCANNER = 1
 """The code of a form that gives the scanner's own coordinates."""
 # ITK gives up on an sform whose axes are further from square than about 1e-4.
 _SHEAR_TOLERANCE = 2e-5
+_VISIBLE_SHEAR = 1e-3
 _BEST_GZIP_RATIO = 1032
 
 
@@ -97,6 +98,15 @@ def _header_of(image: Any) -> Nifti1Header:
     return header
 
 
+def loses_tilt(like: Header) -> bool:
+    """Whether ITK reads the scan on a sheared grid, as it does a NRRD. It never reads a NIfTI on one."""
+    return like.nifti is None and not like.dicom and _shear(like.grid) > _VISIBLE_SHEAR
+
+
+def _shear(grid: Grid) -> float:
+    return float(np.abs(grid.directions.T @ grid.directions - np.eye(3)).max())
+
+
 def encode(values: NDArray, like: Header, *, zipped: bool) -> bytes:
     """`values` is [i, j, k] or [i, j, k, frame]."""
     wide = isinstance(like.nifti, Nifti2Header) or max(values.shape) > np.iinfo(np.int16).max
@@ -115,8 +125,7 @@ def encode(values: NDArray, like: Header, *, zipped: bool) -> bytes:
         header.set_data_shape(source if same else values.shape)
         for key in _GEOMETRY:
             header[key] = like.nifti[key]
-        directions = like.grid.directions
-        if not header["qform_code"] and np.abs(directions.T @ directions - np.eye(3)).max() > _SHEAR_TOLERANCE:
+        if not header["qform_code"] and _shear(like.grid) > _SHEAR_TOLERANCE:
             header.set_qform(header.get_sform(), "aligned")  # something for ITK to fall back on
     data = (Nifti2Image if wide else Nifti1Image)(values.reshape(header.get_data_shape()), None, header).to_bytes()
     return gzip.compress(data, compresslevel=6, mtime=0) if zipped else data

@@ -33,7 +33,7 @@ def read_frames(source: ImageSource, *, series: int | str | None = None, channel
 def read_chosen(source: ImageSource, choice: Choice, *, every_frame: bool = False) -> list[Volume]:
     if isinstance(source, Volume):
         with blaming(source, source.name):
-            return [_checked(source)]
+            return [checked(source)]
     name = name_of(source, "image")
     with blaming(source, name):
         raster = open_raster(source, choice)
@@ -49,12 +49,12 @@ def read_chosen(source: ImageSource, choice: Choice, *, every_frame: bool = Fals
         volumes = []
         for index, array in choice.pick(raster, every_frame=every_frame).items():
             frame = index if raster.frames > 1 else None
-            voxels = _intensities(array)
+            voxels = intensities_of(array)
             volumes.append(Volume(voxels, raster.grid, name, warnings, header, frame, modality, header.slice_positions))
-        return [_checked(volume) for volume in volumes]
+        return [checked(volume) for volume in volumes]
 
 
-def _intensities(array: NDArray) -> NDArray:
+def intensities_of(array: NDArray) -> NDArray:
     if array.shape[3] > 1:
         is_grey = (array[..., 1:3] == array[..., :1]).all()
         return array[..., 0].copy() if is_grey else array[..., :3]
@@ -62,7 +62,7 @@ def _intensities(array: NDArray) -> NDArray:
         return array[..., 0].astype(np.float32 if array.dtype.kind == "f" else array.dtype, copy=False)
 
 
-def _checked(volume: Volume) -> Volume:
+def checked(volume: Volume) -> Volume:
     voxels = volume.voxels
     if sorted(volume.grid.shape)[1] < 2:
         raise Unusable(f"it is only {volume.grid}. Give a 2D image or a 3D scan.")

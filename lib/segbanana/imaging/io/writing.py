@@ -81,12 +81,20 @@ def _overlap(segmentation: Segmentation) -> list[str]:
     return [f"labels overlap and this format holds one a voxel, so {lost}. A .seg.nrrd keeps them all."]
 
 
+def _tilt(header: Header) -> list[str]:
+    ignored = "the tilt is in its sform, which programs built on ITK ignore"
+    if nifti.loses_tilt(header):
+        return [f"{ignored}, so they show it off the scan. Save a .nrrd."]
+    is_tilted = header.dicom and header.rival and not header.rival.matches(header.grid)
+    return [f"{ignored}. A .nrrd or .dcm is safer."] if is_tilted else []
+
+
 def _encode_frames(segmentations: Sequence[Segmentation], ending: str, like: Volume) -> tuple[bytes, list[str]]:
     header, *_ = (_header(segmentation, like) for segmentation in segmentations)
     values = np.stack([segmentation.flatten() for segmentation in segmentations])
     warnings = [f"in frame {n}, {warning}" for n, frame in enumerate(segmentations) for warning in _overlap(frame)]
     if ending in endings.NIFTI:
-        return nifti.encode(np.moveaxis(values, 0, 3), header, zipped=ending == ".nii.gz"), warnings
+        return nifti.encode(np.moveaxis(values, 0, 3), header, zipped=ending == ".nii.gz"), warnings + _tilt(header)
     return nrrd_file.encode(values, header.grid), warnings
 
 
@@ -98,9 +106,7 @@ def _encode(segmentation: Segmentation, ending: str, like: Volume) -> tuple[byte
         return seg_writing.encode(segmentation, like)
     values, warnings = segmentation.flatten(), _overlap(segmentation)
     if ending in endings.NIFTI:
-        if header.dicom and header.rival and not header.rival.matches(header.grid):
-            warnings.append("the tilt is in its sform, which programs built on ITK ignore. A .nrrd or .dcm is safer.")
-        return nifti.encode(values, header, zipped=ending == ".nii.gz"), warnings
+        return nifti.encode(values, header, zipped=ending == ".nii.gz"), warnings + _tilt(header)
     if ending in endings.NRRD:
         return nrrd_file.encode(values if header.dimension == 3 else values[:, :, 0], header.grid), warnings
     if ending in endings.METAIMAGE:
