@@ -6,9 +6,12 @@ import time
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import replace
+from statistics import fmean
 
 import numpy as np
 
+from segbanana import Session
+from segbanana.evaluation.metrics import dice_by_label
 from segbanana.imaging.annotation import Annotation
 from segbanana.imaging.grid import Grid
 from segbanana.imaging.segmentation import Mask
@@ -18,7 +21,7 @@ from segbanana.supports.case import SupportCase
 from segbanana.supports.orientation import orientation_warnings
 from segbanana.supports.stack import LabelledStack
 
-from .tasks import read_task
+from .tasks import folds_of, read_task
 
 TASKS = ("chaos", "btcv", "openkbp", "brats", "hippocampus", "acdc", "mnms")
 FAULTS = {
@@ -98,14 +101,33 @@ def measure(task: str, counts: Sequence[int], one_label: bool) -> None:
         )
 
 
+def measure_dice(task: str, queries_from: str) -> None:
+    """What a wrong header on the first support costs, named or not."""
+    scores: dict[str, list[float]] = {fault: [] for fault in ("sound", *FAULTS)}
+    for fold in folds_of(queries_from, task):
+        first, *others = fold.supports.cases
+        for fault, found in scores.items():
+            supports = replace(fold.supports, cases=(misstated(first, fault) if fault in FAULTS else first, *others))
+            result = Session(fold.query.volume, supports=supports).run()
+            found.append(fmean(dice_by_label(result.segmentation, fold.query).values()))
+        print(f"  {fold.query.id}:", *(f"{found[-1]:.3f}" for found in scores.values()), flush=True)
+    print(
+        f"{task} for {queries_from}, Dice:", ", ".join(f"{fault} {fmean(found):.3f}" for fault, found in scores.items())
+    )
+
+
 def main() -> None:
     parser = argparse.ArgumentParser("python -m benchmarks.orientation", description=__doc__)
     parser.add_argument("tasks", nargs="*", default=TASKS, help="folders in SEGBANANA_DATA")
     parser.add_argument("--supports", type=int, nargs="+", default=[5, 1], metavar="N", help="supports in each run")
     parser.add_argument("--one-label", action="store_true", help="keep only the first label, and hide its name")
+    parser.add_argument("--dice", metavar="TASK", help="segment this task's queries instead, with one support wrong")
     options = parser.parse_args()
     for task in options.tasks:
-        measure(task, options.supports, options.one_label)
+        if options.dice:
+            measure_dice(task, options.dice)
+        else:
+            measure(task, options.supports, options.one_label)
 
 
 if __name__ == "__main__":
