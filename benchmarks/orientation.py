@@ -6,12 +6,11 @@ import time
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import replace
-from statistics import fmean
 
 import numpy as np
 
 from segbanana import Session
-from segbanana.evaluation.metrics import dice_by_label
+from segbanana.evaluation.folds import Fold
 from segbanana.imaging.annotation import Annotation
 from segbanana.imaging.grid import Grid
 from segbanana.imaging.segmentation import Mask
@@ -22,6 +21,7 @@ from segbanana.supports.orientation import orientation_warnings
 from segbanana.supports.stack import LabelledStack
 
 from .tasks import folds_of, read_task
+from .variants import dice_by_variant
 
 TASKS = ("chaos", "btcv", "openkbp", "brats", "hippocampus", "acdc", "mnms")
 FAULTS = {
@@ -101,19 +101,16 @@ def measure(task: str, counts: Sequence[int], one_label: bool) -> None:
         )
 
 
+def with_first_misstated(fold: Fold, fault: str) -> Session:
+    first, *others = fold.supports.cases
+    cases = (misstated(first, fault) if fault in FAULTS else first, *others)
+    return Session(fold.query.volume, supports=replace(fold.supports, cases=cases))
+
+
 def measure_dice(task: str, queries_from: str) -> None:
     """What a wrong header on the first support costs, named or not."""
-    scores: dict[str, list[float]] = {fault: [] for fault in ("sound", *FAULTS)}
-    for fold in folds_of(queries_from, task):
-        first, *others = fold.supports.cases
-        for fault, found in scores.items():
-            supports = replace(fold.supports, cases=(misstated(first, fault) if fault in FAULTS else first, *others))
-            result = Session(fold.query.volume, supports=supports).run()
-            found.append(fmean(dice_by_label(result.segmentation, fold.query).values()))
-        print(f"  {fold.query.id}:", *(f"{found[-1]:.3f}" for found in scores.values()), flush=True)
-    print(
-        f"{task} for {queries_from}, Dice:", ", ".join(f"{fault} {fmean(found):.3f}" for fault, found in scores.items())
-    )
+    scores = dice_by_variant(folds_of(queries_from, task), ("sound", *FAULTS), with_first_misstated)
+    print(f"{task} for {queries_from}, Dice:", ", ".join(f"{fault} {dice:.3f}" for fault, dice in scores.items()))
 
 
 def main() -> None:
