@@ -6,26 +6,26 @@ from unittest.mock import patch
 
 from segbanana.agent.state import State
 from segbanana.agent.task import MASK_SIZE, Finding
+from segbanana.datasets.case import SupportCase
 from segbanana.imaging.segmentation import dice
-from segbanana.imaging.shapes import decide
+from segbanana.imaging.shapes import argmax_labels
 from segbanana.imaging.slicing import Slicing, plane_across
-from segbanana.pipeline.region import Region
-from segbanana.supports.case import SupportCase
+from segbanana.volume.roi import Roi
 
-Choice = tuple[Region, State]
+Choice = tuple[Roi, State]
 
 
 @contextmanager
 def recorded_choices() -> Iterator[list[Choice]]:
     """A result does not keep the candidates that lost, so they are taken as each slice ends."""
     choices: list[Choice] = []
-    record = Region._record
+    record = Roi._record
 
-    def recording(region: Region, state: State, why: Mapping[tuple[str, int], Finding]) -> None:
-        choices.append((region, state))
-        record(region, state, why)
+    def recording(roi: Roi, state: State, why: Mapping[tuple[str, int], Finding]) -> None:
+        choices.append((roi, state))
+        record(roi, state, why)
 
-    with patch.object(Region, "_record", recording):
+    with patch.object(Roi, "_record", recording):
         yield choices
 
 
@@ -34,10 +34,10 @@ def shortfalls(choices: list[Choice], case: SupportCase, axis: int) -> list[floa
     order = Slicing.of(case.volume.grid, plane_across(case.volume.grid, axis)).order
     truth = {name: mask.reordered(order) for name, mask in case.segmentation.masks.items()}
     found = []
-    for region, state in choices:
-        pool = [decide(candidate.masks, region.layered) for candidate in state.pool]
+    for roi, state in choices:
+        pool = [argmax_labels(candidate.masks, roi.overlapping) for candidate in state.pool]
         for label, kept in state.best.items():
-            true = region.view.frame.to_canvas(truth[label].at(state.task.index), MASK_SIZE) > 0.5
+            true = roi.view.crop.to_canvas(truth[label].at(state.task.index), MASK_SIZE) > 0.5
             masks = [each[label] for each in pool if label in each]
             if true.any() or any(mask.any() for mask in masks):
                 found.append(max(dice(mask, true) for mask in masks) - dice(pool[kept.candidate][label], true))

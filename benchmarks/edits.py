@@ -43,7 +43,7 @@ def scored_run(fold: Fold, settings: Settings) -> tuple[float, list[ScoredEdit]]
     order = Slicing.of(grid, plane_across(grid, result.report["slice_axis"])).order
     truth = {name: mask.reordered(order) for name, mask in fold.query.segmentation.masks.items()}
     edits = [
-        ScoredEdit(edit, region.view.frame.to_canvas(truth[label].at(state.task.index), MASK_SIZE) > 0.5)
+        ScoredEdit(edit, region.view.crop.to_canvas(truth[label].at(state.task.index), MASK_SIZE) > 0.5)
         for region, state in choices
         for edit in Trajectory.of(state).edits
         if (label := edit.correction.label) in fold.query.coverage

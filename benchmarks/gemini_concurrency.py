@@ -20,7 +20,7 @@ from segbanana import RunContext, Settings, segment
 from segbanana.engines.gemini.pictures import PICTURE_SIZE, legends
 from segbanana.engines.gemini.prompts import prompt
 from segbanana.engines.gemini.service import Service
-from segbanana.imaging.frame import Frame
+from segbanana.imaging.crop import Crop
 from segbanana.imaging.windowing import SOFT_TISSUE
 
 LATENCY_S, CALLS, SLICES = 0.5, 32, 8
@@ -29,7 +29,7 @@ LATENCY_S, CALLS, SLICES = 0.5, 32, 8
 def calls_alone(settings: Settings) -> Callable[[], object]:
     """Image calls through the SDK, the cap and the rate limit, without decoding."""
     picture = SOFT_TISSUE.apply(190 * phantom(1)[1]["ball"][0])
-    query = Frame.whole((picture.shape[0], picture.shape[1]), (1, 1)).render(picture, PICTURE_SIZE)
+    query = Crop.whole((picture.shape[0], picture.shape[1]), (1, 1)).render(picture, PICTURE_SIZE)
     asked = prompt("paint", [query], scene="", legend=legends(["ball"])[0], instruction="", supports=[])
     service = Service(settings)
     return lambda: service.each(lambda draw: service.paint(asked, draw), range(CALLS), RunContext())

@@ -10,15 +10,15 @@ from dataclasses import replace
 import numpy as np
 
 from segbanana import Session
+from segbanana.datasets.case import SupportCase
+from segbanana.datasets.orientation import orientation_warnings
+from segbanana.datasets.stack import LabelledStack
 from segbanana.evaluation.folds import Fold
 from segbanana.imaging.annotation import Annotation
 from segbanana.imaging.grid import Grid
 from segbanana.imaging.segmentation import Mask
 from segbanana.imaging.slicing import Slicing
-from segbanana.pipeline.scene import choose_plane, stacked, windowed
-from segbanana.supports.case import SupportCase
-from segbanana.supports.orientation import orientation_warnings
-from segbanana.supports.stack import LabelledStack
+from segbanana.session.scene import choose_plane, stacked, windowed
 
 from .tasks import folds_of, read_task
 from .variants import dice_by_variant

@@ -8,10 +8,10 @@ import numpy as np
 from scipy import ndimage
 
 from segbanana import Session, segment
+from segbanana.datasets.support_set import SupportSet
 from segbanana.evaluation.folds import Fold
 from segbanana.imaging.grid import Grid
 from segbanana.imaging.volume import Volume
-from segbanana.supports.support_set import SupportSet
 
 from .speed import peak_gb, timed
 from .tasks import folds_of

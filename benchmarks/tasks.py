@@ -3,9 +3,9 @@
 import os
 from pathlib import Path
 
+from segbanana.datasets.folder import read_supports
+from segbanana.datasets.support_set import SupportSet
 from segbanana.evaluation.folds import Fold, plan_folds
-from segbanana.supports.folder import read_supports
-from segbanana.supports.support_set import SupportSet
 
 
 def read_task(task: str, part: str) -> SupportSet:

@@ -6,7 +6,7 @@ from segbanana.imaging.grid import Grid
 from segbanana.imaging.labels import Label
 from segbanana.imaging.segmentation import Mask, Segmentation
 from segbanana.imaging.volume import Volume
-from segbanana.pipeline.result import Result
+from segbanana.session.result import Result
 
 LABELS = (Label("liver", 2), Label("spleen", 7))
 

@@ -5,10 +5,10 @@ from scipy import ndimage
 
 from imaging.scans import make_grid, make_segmentation
 from segbanana.cache import content_key
+from segbanana.datasets.case import Coverage, SupportCase
+from segbanana.datasets.support_set import SupportSet
 from segbanana.imaging.segmentation import Mask, Segmentation, dice
 from segbanana.imaging.volume import Volume
-from segbanana.supports.case import Coverage, SupportCase
-from segbanana.supports.support_set import SupportSet
 
 SHAPE = (72, 64, 6)
 

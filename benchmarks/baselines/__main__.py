@@ -8,13 +8,13 @@ from collections.abc import Callable
 from pathlib import Path
 from statistics import fmean
 
+from segbanana.datasets.case import SupportCase
+from segbanana.datasets.folder import read_supports
+from segbanana.datasets.support_set import SupportSet
 from segbanana.errors import SegBananaError
 from segbanana.evaluation.folds import plan_folds
 from segbanana.evaluation.metrics import dice_by_label
 from segbanana.imaging.segmentation import Segmentation
-from segbanana.supports.case import SupportCase
-from segbanana.supports.folder import read_supports
-from segbanana.supports.support_set import SupportSet
 
 from .drawn import drawing_plane, drawn_slices
 

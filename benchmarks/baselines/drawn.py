@@ -5,10 +5,10 @@ from collections.abc import Mapping, Sequence
 import numpy as np
 from numpy.typing import NDArray
 
+from segbanana.datasets.case import SupportCase
 from segbanana.imaging.segmentation import Mask, Segmentation
 from segbanana.imaging.slicing import Plane, Slicing
-from segbanana.pipeline.scene import choose_plane
-from segbanana.supports.case import SupportCase
+from segbanana.session.scene import choose_plane
 
 SHARES = (0.2, 0.5, 0.8)
 

@@ -13,14 +13,14 @@ from scipy import ndimage
 from torch import Tensor, nn
 from torch.nn import functional
 
+from segbanana.datasets.case import SupportCase
+from segbanana.datasets.support_set import SupportSet
 from segbanana.imaging.labels import Label
 from segbanana.imaging.segmentation import Mask, Segmentation
 from segbanana.imaging.slicing import Plane, Slicing
 from segbanana.imaging.volume import Volume
 from segbanana.imaging.windowing import Window, ct_window, is_hounsfield, own_window
-from segbanana.pipeline.scene import choose_plane
-from segbanana.supports.case import SupportCase
-from segbanana.supports.support_set import SupportSet
+from segbanana.session.scene import choose_plane
 
 from .augmentation import Patches
 

@@ -11,7 +11,7 @@ from segbanana import RunContext, Session, Settings
 from segbanana.imaging.segmentation import dice
 from segbanana.language.skills import Bank, read_bank
 from segbanana.language.task import Task
-from segbanana.pipeline.teaching import teach
+from segbanana.session.teaching import teach
 
 from ..tasks import folds_of
 from .requests import Wording, by_names, by_resolver, has_wrong_side, is_right, read_half, supports_of

@@ -6,13 +6,13 @@ from functools import cache
 from pathlib import Path
 
 from segbanana import InputError, Settings
+from segbanana.datasets.support_set import SupportSet
 from segbanana.language.embedding import Embedding
 from segbanana.language.names import labels_in
 from segbanana.language.resolver import Resolver
 from segbanana.language.skills import Bank
 from segbanana.language.task import Task
 from segbanana.language.viewing import Scan
-from segbanana.supports.support_set import SupportSet
 
 from ..tasks import read_task
 

@@ -7,12 +7,12 @@ from segbanana.context import Progress, RunContext
 from segbanana.errors import Cancelled, InputError, ModelError, SegBananaError
 
 if TYPE_CHECKING:
-    from segbanana.pipeline.guidance import Box, Click
-    from segbanana.pipeline.result import Result
-    from segbanana.pipeline.session import Session, segment
-    from segbanana.pipeline.target import UnclearTarget
-    from segbanana.pipeline.trials import calibrate
+    from segbanana.session.calibrating import calibrate
+    from segbanana.session.result import Result
+    from segbanana.session.session import Session, segment
+    from segbanana.session.target import UnclearTarget
     from segbanana.settings import Settings
+    from segbanana.volume.guidance import Box, Click
 
 __version__ = "0.1.0"
 __all__ = [
@@ -34,14 +34,14 @@ __all__ = [
 
 # Imported on first use, so that `segbanana --help` does not wait for them.
 _LAZY = {
-    "Box": "pipeline.guidance",
-    "Click": "pipeline.guidance",
-    "Result": "pipeline.result",
-    "Session": "pipeline.session",
-    "segment": "pipeline.session",
-    "calibrate": "pipeline.trials",
+    "Box": "volume.guidance",
+    "Click": "volume.guidance",
+    "Result": "session.result",
+    "Session": "session.session",
+    "segment": "session.session",
+    "calibrate": "session.calibrating",
     "Settings": "settings",
-    "UnclearTarget": "pipeline.target",
+    "UnclearTarget": "session.target",
 }
 
 

@@ -4,8 +4,8 @@ from dataclasses import dataclass, field, replace
 
 import numpy as np
 import pytest
-
 from imaging.test_frame import disc
+
 from scripted import Script
 from segbanana import RunContext, Settings
 from segbanana.agent.checks import measured_checks
@@ -15,7 +15,7 @@ from segbanana.agent.refining import rewritten
 from segbanana.agent.task import Assessment, Candidate, Correction, Failure, Finding, PlacedClick, Stop, Task
 from segbanana.agent.tools import Clicker, VerifyRequest
 from segbanana.agent.trajectory import Trajectory
-from segbanana.imaging.frame import Frame
+from segbanana.imaging.crop import Crop
 from segbanana.imaging.segmentation import dice
 from segbanana.imaging.view import View
 from segbanana.imaging.windowing import FULL_RANGE
@@ -31,7 +31,7 @@ def up_to(column):
 
 TRUE, RIGHT = blob(), (0.2, 0.5, 0.8, 0.8)
 RING = TRUE - blob(radius=18)
-TASK = Task(View(40 + 190 * TRUE[None], Frame.whole((112, 112), (1, 1)), 1, range(1), FULL_RANGE), 0, ("a",))
+TASK = Task(View(40 + 190 * TRUE[None], Crop.whole((112, 112), (1, 1)), 1, range(1), FULL_RANGE), 0, ("a",))
 ADD = Correction("a", "add", RIGHT)
 
 

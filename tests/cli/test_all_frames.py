@@ -15,8 +15,8 @@ from fixed_results import report_for
 from imaging.scans import make_grid, make_segmentation, nibabel_image
 from segbanana import Session
 from segbanana.cli.main import app
-from segbanana.pipeline.frames import with_one_table
-from segbanana.pipeline.result import Result
+from segbanana.session.frames import with_one_table
+from segbanana.session.result import Result
 
 GRID = make_grid((12, 10, 3), (1, 1, 5), (0, 0, 0))
 TRUTH = np.zeros((*GRID.shape, 3), dtype=np.uint8)

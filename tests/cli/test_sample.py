@@ -8,9 +8,9 @@ import pytest
 
 from segbanana import InputError
 from segbanana.cli.sample import DRAWN_SLICES, LABELS, Sample
+from segbanana.datasets.folder import read_supports
 from segbanana.imaging.io import read_segmentation, read_volume, write_segmentation
 from segbanana.imaging.segmentation import Mask
-from segbanana.supports.folder import read_supports
 from tiny_chest import write_chest
 
 

@@ -20,7 +20,7 @@ from segbanana.cli.main import app
 from segbanana.cohort.batch.work import work
 from segbanana.cohort.batch.workers import Workers
 from segbanana.errors import ModelError
-from segbanana.pipeline.result import Result
+from segbanana.session.result import Result
 
 GRID = make_grid((12, 10, 3), (1, 1, 5), (0, 0, 0))
 ML_A_COLUMN = 4 * 3 * 5 / 1000

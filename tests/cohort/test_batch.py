@@ -219,7 +219,7 @@ def test_a_kill_between_moving_two_files_is_no_correction(monkeypatch, earlier):
         batch()
     save("scans/a.nii.gz", heart(5) * 25)
     with monkeypatch.context() as patch:
-        patch.setattr("segbanana.pipeline.outputs._move_all", moved_one)
+        patch.setattr("segbanana.session.outputs._move_all", moved_one)
         assert (batch().exit_code, volumes()["a"]) == (130, None)
     assert (batch().exit_code, column("status")["a"], volumes()["a"]) == (0, "done", 5)
     assert not list(Path("out/cases").glob(".*"))

@@ -8,8 +8,8 @@ from scipy import ndimage
 
 from cohort.batch_helpers import batch, in_this_process, save, table
 from imaging.scans import make_grid
+from segbanana.datasets.folder_case import FolderCase
 from segbanana.models.features import load_models
-from segbanana.supports.folder_case import FolderCase
 
 GRID = make_grid((64, 64, 2), (1.5, 1.5, 10), (0, 0, 0))
 DOCS = Path(__file__).parents[2] / "docs/batch.md"
@@ -38,7 +38,7 @@ def test_ejection_fraction_from_cine_studies(tmp_path, monkeypatch, capsys):
         truth[case] = 100 * (1 - min(map(np.sum, pools)) / max(map(np.sum, pools)))
     read, reads, loads = FolderCase.read, [], load_models.cache_info().misses
     monkeypatch.setattr(FolderCase, "read", lambda case: reads.append(case) or read(case))
-    monkeypatch.setattr("segbanana.supports.case_store._SETTLED_SECONDS", -1)  # or young files are read again later
+    monkeypatch.setattr("segbanana.datasets.case_store._SETTLED_SECONDS", -1)  # or young files are read again later
 
     section = DOCS.read_text(encoding="utf-8").partition("## Ejection fraction")[2]
     commands, script = re.findall(r"```\w+\n(.*?)```", section, re.DOTALL)[1:3]

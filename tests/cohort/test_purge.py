@@ -16,11 +16,11 @@ from segbanana import Settings, calibrate, segment
 from segbanana.cache import SCRATCH_PREFIX, DiskCache, owner_of
 from segbanana.cohort.purging import contents
 from segbanana.context import RunContext
+from segbanana.datasets.scratch import Scratch
+from segbanana.datasets.support_set import SupportSet
 from segbanana.engines.gemini.prompts import Prompt
 from segbanana.engines.gemini.service import Service
 from segbanana.models.features import load_models
-from segbanana.supports.scratch import Scratch
-from segbanana.supports.support_set import SupportSet
 
 ARRAYS = {"a": np.arange(10)}
 
@@ -67,8 +67,8 @@ def test_a_purged_support_leaves_only_the_other_ones_features(request):
 
 
 def test_a_trial_goes_with_any_case_that_took_part(monkeypatch):
-    monkeypatch.setattr("segbanana.pipeline.trials.Session.run", lambda *_: None)
-    monkeypatch.setattr("segbanana.pipeline.trials.trial_of", lambda *_: {"bright": np.ones((4, 4))})
+    monkeypatch.setattr("segbanana.session.calibrating.Session.run", lambda *_: None)
+    monkeypatch.setattr("segbanana.session.calibrating.fold_of", lambda *_: {"bright": np.ones((4, 4))})
     calibrate(cases := supports(1, 2, 3))
     purge(patient(4)[0])
     assert [entry.kind for entry in contents()] == ["trials"] * 3

@@ -7,13 +7,13 @@ from scripted import task
 from segbanana.agent.edits import pixel_at
 from segbanana.agent.task import Candidate, Correction, Stop
 from segbanana.agent.tools import ClickRequest
+from segbanana.engines.local.click_reach import change_at, denies
 from segbanana.engines.local.clicker import ErrorRegionPolicy
-from segbanana.engines.local.critic import MeasuringCritic
 from segbanana.imaging.grid import AxisOrder
 from segbanana.imaging.slicing import PLANES, Slicing
-from segbanana.pipeline.click_reach import change_at, denies
-from segbanana.pipeline.guidance import stack_voxel
-from segbanana.pipeline.region import in_file_order
+from segbanana.quality.critic import MeasuringCritic
+from segbanana.volume.guidance import stack_voxel
+from segbanana.volume.roi import in_file_order
 
 SMALL = blob(radius=20)
 LOBED = np.maximum(SMALL, blob(56, 84, 16))

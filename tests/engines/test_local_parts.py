@@ -1,16 +1,16 @@
 import numpy as np
 import torch
-
 from imaging.test_frame import disc
+
 from scripted import task
-from segbanana.agent.task import Candidate, Correction, Example
+from segbanana.agent.task import Candidate, Correction, SupportSlice
 from segbanana.agent.tools import CritiqueRequest, EditRequest
-from segbanana.engines.local.critic import MeasuringCritic
 from segbanana.engines.local.editor import LocalEditor
 from segbanana.engines.local.filters import blur
 from segbanana.engines.local.registration import register, warp
 from segbanana.engines.local.ridge import Ridge
 from segbanana.imaging.segmentation import dice
+from segbanana.quality.critic import MeasuringCritic
 
 
 def blob(down=56, right=56, radius=25):
@@ -22,7 +22,7 @@ OPEN_RING = RING * (1 - blob(56, 78, 10))
 
 
 def judge(masks, votes, support):
-    example = Example("s", None, 0, {"a": support})
+    example = SupportSlice("s", None, 0, {"a": support})
     cast = {str(n): {"a": vote} for n, vote in enumerate(votes)}
     pool = tuple(Candidate("", {"a": mask}, (example,), cast) for mask in masks)
     return MeasuringCritic(()).judge([CritiqueRequest(task(), pool, {}, 0)])[0]["a"]

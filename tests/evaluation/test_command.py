@@ -14,7 +14,7 @@ from segbanana.errors import ModelError
 from segbanana.evaluation import running
 from segbanana.imaging.labels import Label
 from segbanana.imaging.segmentation import Segmentation
-from segbanana.pipeline.result import Result
+from segbanana.session.result import Result
 
 SEEDS = {"p1_a": 1, "p1_b": 2, "p2_a": 3}
 EVALUATE = "--supports cases -o out"

@@ -4,11 +4,11 @@ import pytest
 
 from imaging.scans import ORDERS
 from phantoms import patient, stored_as, support, supports
+from segbanana.datasets.case import Coverage
+from segbanana.datasets.support_set import SupportSet
 from segbanana.errors import InputError
 from segbanana.evaluation.folds import plan_folds
 from segbanana.evaluation.patients import patients_by_pattern, read_patients
-from segbanana.supports.case import Coverage
-from segbanana.supports.support_set import SupportSet
 
 
 def supported_by(plan):

@@ -3,9 +3,9 @@ import pytest
 
 from imaging.scans import ORDERS, make_grid, make_segmentation, make_volume
 from phantoms import stored_as, support
+from segbanana.datasets.case import Coverage
 from segbanana.evaluation.metrics import dice_by_label, score_label
 from segbanana.imaging.grid import Grid
-from segbanana.supports.case import Coverage
 
 GRID = make_grid((30, 24, 12), (0.5, 1.5, 4.0))
 CUBE = np.s_[5:15, 5:15, 2:8]

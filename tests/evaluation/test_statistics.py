@@ -4,10 +4,10 @@ from scipy import stats
 
 from fixed_results import fixed_result
 from phantoms import support
+from segbanana.datasets.case import Coverage
 from segbanana.evaluation.audit import Estimate, slice_estimates, volume_estimates
 from segbanana.evaluation.plots import Axis
 from segbanana.evaluation.statistics import limits_of_agreement, mean, spearman, spearman_with_interval
-from segbanana.supports.case import Coverage
 
 
 def test_the_bootstrap_interval_is_near_the_normal_one():

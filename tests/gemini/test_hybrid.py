@@ -96,7 +96,7 @@ def test_a_mask_that_measures_worse_loses_without_being_shown_to_geminis_critic(
 
 @pytest.mark.usefixtures("weak_on_slice_1")
 def test_a_short_budget_goes_to_the_most_doubtful_slices(server, supports, monkeypatch):
-    monkeypatch.setattr("segbanana.pipeline.hybrid.DOUBT_BELOW", 1.1)  # every slice is in doubt
+    monkeypatch.setattr("segbanana.engines.hybrid.segmenter.DOUBT_BELOW", 1.1)  # every slice is in doubt
     monkeypatch.setattr("segbanana.engines.gemini.estimate.LEAST_HYBRID_SLICES", 2)
     spent = hybrid(supports)[0].report["usage"]["hybrid"]
     assert len(server.of("paint", "edit")) == len(spent["second_opinions"]) == spent["image_budget"] == 2

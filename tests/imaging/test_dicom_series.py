@@ -273,5 +273,5 @@ def test_spare_bits_are_no_part_of_a_value(tmp_path):
 
 
 def test_highdicom_loads_only_to_write_a_seg():
-    code = "import sys, segbanana.supports.folder; sys.exit('highdicom' in sys.modules)"
+    code = "import sys, segbanana.datasets.folder; sys.exit('highdicom' in sys.modules)"
     assert subprocess.run([sys.executable, "-c", code]).returncode == 0

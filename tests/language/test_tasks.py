@@ -16,10 +16,10 @@ from imaging.scans import ORDERS, make_segmentation
 from phantoms import patient, stored_as, support
 from segbanana import Session, UnclearTarget, segment
 from segbanana.cli.main import app
+from segbanana.datasets.support_set import SupportSet
 from segbanana.imaging.segmentation import dice
 from segbanana.imaging.windowing import Window
-from segbanana.pipeline.halves import one_side
-from segbanana.supports.support_set import SupportSet
+from segbanana.session.halves import one_side
 
 SCAN, TRUTH = patient(0)
 # The grid's I axis runs towards the patient's left.

@@ -7,10 +7,10 @@ import numpy as np
 import pytest
 import SimpleITK as sitk
 
+from segbanana.datasets.case import Coverage
+from segbanana.datasets.folder import read_supports
 from segbanana.imaging.io import read_volume, write_segmentation
 from segbanana.report.schema import doubtful_slices
-from segbanana.supports.case import Coverage
-from segbanana.supports.folder import read_supports
 from server.live import API, needs_server, ok, refused, until
 from server.studies import LUNG, labels_of, lung, write_labels
 

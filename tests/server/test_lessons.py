@@ -17,7 +17,7 @@ from server.studies import LUNG, write_cases
 
 def test_two_submitted_cases_teach_a_wording(tmp_path, drawn_only, monkeypatch):
     monkeypatch.setattr("segbanana.language.naming.Namer._by_model", lambda *_: None)
-    monkeypatch.setattr("segbanana.supports.support_set.SupportSet.merge", lambda self, _: self)  # so no model loads
+    monkeypatch.setattr("segbanana.datasets.support_set.SupportSet.merge", lambda self, _: self)  # so no model loads
     service = Service(Study(StudyDatastore(write_cases(tmp_path) / "scans"), None), Policy.of(None))
     bank = service.study.lessons.path
 

@@ -4,11 +4,11 @@ import threading
 
 import pytest
 
+from segbanana.datasets.datastore import names_by_value
 from segbanana.errors import InputError
 from segbanana.server import holds, jobs
 from segbanana.server.policy import Policy
 from segbanana.server.replies import Refusal, as_refusal
-from segbanana.supports.datastore import names_by_value
 from server.live import until
 
 

@@ -9,8 +9,8 @@ import numpy as np
 import pytest
 import requests
 
-from segbanana.supports.case import Coverage
-from segbanana.supports.folder import read_supports
+from segbanana.datasets.case import Coverage
+from segbanana.datasets.folder import read_supports
 from server.live import API, needs_server, ok, refused, running, until
 from server.studies import LUNG, labels_of, lung, write_cases
 

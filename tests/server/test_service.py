@@ -7,8 +7,6 @@ import pytest
 pytest.importorskip("monailabel")
 
 from phantoms import supports
-from segbanana.pipeline.result import Result
-from segbanana.pipeline.session import Session
 from segbanana.server.datastore import StudyDatastore
 from segbanana.server.messages import Order
 from segbanana.server.policy import Policy
@@ -16,6 +14,8 @@ from segbanana.server.predictions import rank, standing
 from segbanana.server.service import Run, Service
 from segbanana.server.study import Study
 from segbanana.server.task import SegmentTask
+from segbanana.session.result import Result
+from segbanana.session.session import Session
 from server.studies import LUNG, write_cases
 
 

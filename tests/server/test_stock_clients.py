@@ -7,8 +7,8 @@ import pytest
 import SimpleITK as sitk
 from scipy import ndimage
 
+from segbanana.datasets.folder import read_supports
 from segbanana.imaging.segmentation import dice
-from segbanana.supports.folder import read_supports
 from server.live import API, needs_server, ok, refused
 from server.studies import LUNG, lung, statuses, write_labels
 from tiny_chest import voxels

@@ -9,9 +9,9 @@ import numpy as np
 import pytest
 
 from imaging.scans import make_grid, make_values, make_volume, save
+from segbanana.datasets import case_store, folder_case, scratch
+from segbanana.datasets.folder import read_supports
 from segbanana.errors import InputError, SegBananaError
-from segbanana.supports import case_store, folder_case, scratch
-from segbanana.supports.folder import read_supports
 from supports.folders import make_folder, table, write_json
 
 

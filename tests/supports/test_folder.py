@@ -4,12 +4,12 @@ import numpy as np
 import pytest
 
 from imaging.scans import ORDERS, make_grid, make_values, make_volume, organs, save
+from segbanana.datasets.case import Coverage
+from segbanana.datasets.coverage import read_coverage, write_coverage
+from segbanana.datasets.dataset_json import read_dataset_json
+from segbanana.datasets.folder import read_supports
 from segbanana.errors import InputError
 from segbanana.imaging.io import write_segmentation
-from segbanana.supports.case import Coverage
-from segbanana.supports.coverage import read_coverage, write_coverage
-from segbanana.supports.dataset_json import read_dataset_json
-from segbanana.supports.folder import read_supports
 from supports.folders import NAMES, add_case, make_folder, table, write_json
 
 LIVER, SPLEEN = make_values() == 2, make_values() == 7

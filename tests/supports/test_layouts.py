@@ -6,13 +6,13 @@ from PIL import Image
 
 from imaging.dicoms import GRID, PATIENT_ID, VOXELS, write_series
 from imaging.scans import make_values, make_volume, nibabel_image, organs, save
+from segbanana.datasets import layout
+from segbanana.datasets.case import Coverage
+from segbanana.datasets.dataset_json import read_dataset_json
+from segbanana.datasets.folder import read_supports
 from segbanana.errors import InputError
 from segbanana.imaging.io import read_volume, write_segmentation
 from segbanana.imaging.labels import name_key
-from segbanana.supports import layout
-from segbanana.supports.case import Coverage
-from segbanana.supports.dataset_json import read_dataset_json
-from segbanana.supports.folder import read_supports
 from supports.folders import NAMES, add_case, make_folder, table, write_json
 
 VALUES = make_values()

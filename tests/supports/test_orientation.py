@@ -10,16 +10,16 @@ import SimpleITK as sitk
 from imaging.scans import make_grid, make_segmentation
 from phantoms import only, patient, stored_as, support
 from segbanana import segment
+from segbanana.datasets import sketch
+from segbanana.datasets.case import Coverage
+from segbanana.datasets.folder import read_supports
+from segbanana.datasets.orientation import orientation_warnings
+from segbanana.datasets.stack import LabelledStack
 from segbanana.imaging.annotation import Annotation
 from segbanana.imaging.grid import AxisOrder, Grid
 from segbanana.imaging.slicing import Slicing
 from segbanana.imaging.volume import Volume
 from segbanana.models.features import FeatureStore
-from segbanana.supports import sketch
-from segbanana.supports.case import Coverage
-from segbanana.supports.folder import read_supports
-from segbanana.supports.orientation import orientation_warnings
-from segbanana.supports.stack import LabelledStack
 from tiny_chest import write_chest
 
 MIRRORED = np.diag([-1, 1, 1])

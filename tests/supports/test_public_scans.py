@@ -5,9 +5,9 @@ import numpy as np
 import pytest
 import SimpleITK as sitk
 
+from segbanana.datasets.folder import read_supports
 from segbanana.errors import InputError
 from segbanana.imaging.io import read_segmentation, read_volume, write_segmentation
-from segbanana.supports.folder import read_supports
 from supports.folders import table
 
 TASKS = "acdc brats btcv bus_uclm chaos drishti hippocampus isic mnms openkbp ravir".split()  # noqa: SIM905

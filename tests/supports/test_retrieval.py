@@ -3,13 +3,13 @@ import sys
 import numpy as np
 
 from segbanana import Settings
-from segbanana.agent.task import Example, Task
+from segbanana.agent.task import SupportSlice, Task
 from segbanana.agent.tools import RetrievalRequest
-from segbanana.imaging.frame import Frame
+from segbanana.datasets.retrieval import SliceRetriever, by_marginal_relevance, nearest
+from segbanana.imaging.crop import Crop
 from segbanana.imaging.view import View
-from segbanana.supports.retrieval import SliceRetriever, by_marginal_relevance, nearest
 
-VIEW = View(np.zeros((1, 4, 4)), Frame.whole((4, 4), (1, 1)), 1, range(1))
+VIEW = View(np.zeros((1, 4, 4)), Crop.whole((4, 4), (1, 1)), 1, range(1))
 
 
 def unit(*degrees):
@@ -24,7 +24,7 @@ def retrieve(examples, labels=("a",), used=(), **agent):
 
 
 def examples(*labels):
-    return [Example(str(n), VIEW, 0, dict.fromkeys(known)) for n, known in enumerate(labels)]
+    return [SupportSlice(str(n), VIEW, 0, dict.fromkeys(known)) for n, known in enumerate(labels)]
 
 
 def test_the_search_without_faiss_finds_the_same_neighbours(monkeypatch):

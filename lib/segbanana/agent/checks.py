@@ -7,7 +7,7 @@ from scipy import ndimage
 from segbanana.agent.edits import Check, Pixels, may_change, pixel_at
 from segbanana.agent.task import Correction, Task
 from segbanana.agent.tools import VerifyRequest
-from segbanana.imaging.shapes import components, decide, holes, region_of
+from segbanana.imaging.shapes import argmax_labels, components, holes, region_of
 
 LEAST_PIXELS = 4
 """A piece, a hole or a change that is smaller than this is noise."""
@@ -25,7 +25,9 @@ MOST_TAKEN = 0.25
 
 def measured_checks(request: VerifyRequest) -> tuple[Check, ...]:
     task, label = request.task, request.correction.label
-    before, after = (decide(masks, task.layered) for masks in (request.before, request.draft.candidate.masks))
+    before, after = (
+        argmax_labels(masks, task.overlapping) for masks in (request.before, request.draft.candidate.masks)
+    )
     return (
         _changed(request, before[label], after[label]),
         _plausible(task, request.correction, before[label], after[label]),

@@ -6,7 +6,7 @@ from typing import Literal
 import numpy as np
 from numpy.typing import NDArray
 
-from segbanana.agent.task import Candidate, Correction, Masks, PlacedClick, Region, Share
+from segbanana.agent.task import Candidate, Correction, Masks, PlacedClick, ProbabilityMap, Region
 
 Pixels = NDArray[np.bool_]
 CheckName = Literal["changed", "plausible", "preserved"]
@@ -80,20 +80,20 @@ def pixel_at(click: PlacedClick, size: int) -> tuple[int, int]:
     return row, column
 
 
-def may_change(correction: Correction, share: Share, clicks: tuple[PlacedClick, ...] = ()) -> Pixels:
+def may_change(correction: Correction, probability: ProbabilityMap, clicks: tuple[PlacedClick, ...] = ()) -> Pixels:
     """The correction's region, and half the mask's width around each click, less the regions to keep."""
-    allowed = pixels_in(correction.region or (0, 0, 1, 1), len(share), MARGIN)
-    reach = max(np.sqrt((share > 0.5).sum()) / 2, 2 * MARGIN)
-    rows, columns = np.indices(share.shape)
-    for row, column in (pixel_at(click, len(share)) for click in clicks):
+    allowed = pixels_in(correction.region or (0, 0, 1, 1), len(probability), MARGIN)
+    reach = max(np.sqrt((probability > 0.5).sum()) / 2, 2 * MARGIN)
+    rows, columns = np.indices(probability.shape)
+    for row, column in (pixel_at(click, len(probability)) for click in clicks):
         allowed |= np.hypot(rows - row, columns - column) <= reach
     for region in correction.keep:
-        allowed &= ~pixels_in(region, len(share))
+        allowed &= ~pixels_in(region, len(probability))
     return allowed
 
 
-def confined(masks: Masks, correction: Correction, redrawn: Share) -> Candidate:
+def confined(masks: Masks, correction: Correction, redrawn: ProbabilityMap) -> Candidate:
     """Models redraw the whole mask, so what was to stay is put back. The verifier still sees what they drew."""
-    share = masks[correction.label]
-    edited = np.where(may_change(correction, share), redrawn, share).astype(np.float32)
+    probability = masks[correction.label]
+    edited = np.where(may_change(correction, probability), redrawn, probability).astype(np.float32)
     return Candidate(f"edit {correction.kind}", {**masks, correction.label: edited}, redrawn=redrawn)

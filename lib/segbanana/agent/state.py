@@ -5,7 +5,7 @@ from dataclasses import dataclass, field, replace
 from typing import Any
 
 from segbanana.agent.edits import Edit
-from segbanana.agent.task import Assessment, Candidate, Decision, Example, Failure, Masks, Task
+from segbanana.agent.task import Assessment, Candidate, Decision, Failure, Masks, SupportSlice, Task
 
 Critique = Mapping[str, Sequence[Assessment | None]]
 """For each label, an assessment of every candidate in the pool; None for one that lacks the label."""
@@ -52,7 +52,7 @@ class State:
         return {label: self.pool[kept.candidate].masks[label] for label, kept in self.best.items()}
 
     @property
-    def supports_used(self) -> tuple[Example, ...]:
+    def supports_used(self) -> tuple[SupportSlice, ...]:
         return tuple(dict.fromkeys(example for candidate in self.pool for example in candidate.supports))
 
     def failed_edits(self, label: str) -> tuple[Edit, ...]:

@@ -11,9 +11,9 @@ from segbanana.imaging.shapes import Side
 from segbanana.imaging.view import View
 
 MASK_SIZE = 112
-Share = NDArray[np.float32]
+ProbabilityMap = NDArray[np.float32]
 """MASK_SIZE squared, over a view's frame: how much of each pixel a label fills, or how likely it is to."""
-Masks = Mapping[str, Share]
+Masks = Mapping[str, ProbabilityMap]
 Region = tuple[float, float, float, float]
 """Top, left, bottom and right, as fractions of the frame's side."""
 Point = tuple[float, float]
@@ -22,7 +22,7 @@ CorrectionKind = Literal["add", "remove", "close_ring", "fill_hole", "boundary"]
 
 
 @dataclass(frozen=True, eq=False)
-class Example:
+class SupportSlice:
     """A slice with masks to learn from. It says nothing about a label that is not in `masks`."""
 
     case: str | None
@@ -39,12 +39,12 @@ class Candidate:
     source: str
     """How it was made, in a word or two, for the trace."""
     masks: Masks
-    supports: tuple[Example, ...] = ()
+    supports: tuple[SupportSlice, ...] = ()
     votes: Mapping[str, Masks] = field(default_factory=dict)
     """The separate opinions behind the masks, by name. A critic can measure how far they agree."""
     signals: Mapping[str, Mapping[str, float]] = field(default_factory=dict)
     """Other measurements that its maker took, by label and name."""
-    redrawn: Share | None = None
+    redrawn: ProbabilityMap | None = None
     """For an edit: its label as the editor drew it, before all that was to stay was put back."""
 
 
@@ -55,11 +55,11 @@ class Task:
     view: View
     index: int
     labels: tuple[str, ...]
-    neighbours: tuple[Example, ...] = ()
+    neighbours: tuple[SupportSlice, ...] = ()
     """Drawn or trusted slices of the same scan, nearest first. They stay frozen while the task runs."""
     earlier: Candidate | None = None
     """The slice's present result, when it is sent back. It competes with the new candidates."""
-    layered: Collection[str] = ()
+    overlapping: Collection[str] = ()
     """The labels that may overlap others."""
 
 

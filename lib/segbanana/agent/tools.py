@@ -9,9 +9,9 @@ from typing import Protocol
 
 from segbanana.agent.edits import Check, Draft, Edit
 from segbanana.agent.state import Critique, State
-from segbanana.agent.task import Candidate, Correction, Decision, Example, Failure, Masks, PlacedClick, Stop, Task
+from segbanana.agent.task import Candidate, Correction, Decision, Failure, Masks, PlacedClick, Stop, SupportSlice, Task
 
-SupportSets = tuple[tuple[Example, ...], ...]
+SupportSets = tuple[tuple[SupportSlice, ...], ...]
 """One set of examples for each candidate."""
 
 
@@ -19,7 +19,7 @@ SupportSets = tuple[tuple[Example, ...], ...]
 class RetrievalRequest:
     task: Task
     sets: int
-    used: tuple[Example, ...] = ()
+    used: tuple[SupportSlice, ...] = ()
 
 
 @dataclass(frozen=True)

@@ -8,7 +8,7 @@ import numpy as np
 from segbanana.agent.edits import Check, Edit, Pixels
 from segbanana.agent.state import Attempt, State
 from segbanana.agent.task import Correction, Masks, PlacedClick
-from segbanana.imaging.shapes import decide
+from segbanana.imaging.shapes import argmax_labels
 
 
 @dataclass(frozen=True, slots=True)
@@ -97,7 +97,7 @@ def _candidate_records(state: State, number: int, attempt: Attempt) -> list[Cand
             label in attempt.best and attempt.best[label].candidate == n,
         )
         for n in attempt.challengers
-        for label, mask in decide(state.pool[n].masks, state.task.layered).items()
+        for label, mask in argmax_labels(state.pool[n].masks, state.task.overlapping).items()
     ]
 
 
@@ -105,7 +105,7 @@ def _edit_record(state: State, number: int, attempt: Attempt, edit: Edit) -> Edi
     label = edit.correction.label
 
     def packed(masks: Masks) -> PackedMask:
-        return PackedMask.of(decide(masks, state.task.layered)[label])
+        return PackedMask.of(argmax_labels(masks, state.task.overlapping)[label])
 
     steps = tuple(
         StepRecord(packed(each.candidate.masks), each.clicks[-1] if each.clicks else None, each.checks, each.quality)

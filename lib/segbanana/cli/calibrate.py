@@ -21,11 +21,11 @@ def calibrate(
 ) -> None:
     """Teach the critic on your supports, so that later runs with them estimate Dice better."""
     from segbanana.cli.display import progress_bar, say, warn_of_missing_device
+    from segbanana.datasets.folder import read_supports
     from segbanana.evaluation.folds import shown_labels
-    from segbanana.pipeline import trials
-    from segbanana.pipeline.calibration import LEAST_CASES, LEAST_SAMPLES
+    from segbanana.quality.calibration import LEAST_CASES, LEAST_SAMPLES
+    from segbanana.session import calibrating
     from segbanana.settings import load_settings
-    from segbanana.supports.folder import read_supports
 
     settings = load_settings(config, device=device, engine="local")
     warn_of_missing_device(settings.device)
@@ -37,7 +37,7 @@ def calibrate(
     for warning in cases.warnings:
         warn(warning)
     with progress_bar() as context:
-        labels = trials.calibrate(
+        labels = calibrating.calibrate(
             cases, plane=plane, settings=settings, context=context, trajectories=trajectories, warn=warn
         )
     if not labels:

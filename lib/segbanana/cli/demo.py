@@ -15,7 +15,7 @@ def demo(
     from segbanana.cli.display import print_report, say
     from segbanana.cli.job import finish_frames, run_and_save_frames
     from segbanana.cli.sample import Sample
-    from segbanana.pipeline.frames import Frames
+    from segbanana.session.frames import Frames
 
     sample = Sample.prepare(output)
     result_path = output / "result.seg.nrrd"

@@ -67,16 +67,16 @@ def evaluate(
         patients = table.path
 
     from segbanana.cli.display import progress_bar, say, warn_of_missing_device
+    from segbanana.datasets.folder import read_supports
     from segbanana.evaluation.folds import plan_folds
     from segbanana.evaluation.groups import split_by_column, split_by_skin_tone
     from segbanana.evaluation.outputs import prepare_folder, write_evaluation
     from segbanana.evaluation.patients import patients_by_pattern, read_patients
     from segbanana.evaluation.running import Outcome, run_folds
     from segbanana.evaluation.summary import summarise, with_fairness
-    from segbanana.pipeline.scene import choose_plane
-    from segbanana.pipeline.trajectories.writing import check_folder
+    from segbanana.session.scene import choose_plane
+    from segbanana.session.trajectories.writing import check_folder
     from segbanana.settings import load_settings
-    from segbanana.supports.folder import read_supports
 
     settings = load_settings(config, device=device)
     warn_of_missing_device(settings.device)

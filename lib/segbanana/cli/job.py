@@ -11,10 +11,10 @@ from segbanana.cli.display import progress_bar, say
 from segbanana.cli.failures import PARTIAL
 from segbanana.imaging.io.endings import split_ending
 from segbanana.imaging.volume import Volume
-from segbanana.pipeline.frames import Frames
-from segbanana.pipeline.outputs import Outputs, default_ending, frame_stems, shown_path
-from segbanana.pipeline.result import Result
-from segbanana.pipeline.trajectories.writing import check_folder
+from segbanana.session.frames import Frames
+from segbanana.session.outputs import Outputs, default_ending, frame_stems, shown_path
+from segbanana.session.result import Result
+from segbanana.session.trajectories.writing import check_folder
 
 if TYPE_CHECKING:
     from segbanana.engines.gemini.estimate import Estimate

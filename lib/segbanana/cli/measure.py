@@ -44,9 +44,9 @@ def measure(
     from segbanana.cohort.mask_pairs import find_masks
     from segbanana.cohort.measurements import COLUMNS, SLICE_COLUMNS
     from segbanana.cohort.measuring import SCHEMA, measure_case
+    from segbanana.datasets.dataset_json import Dataset, read_dataset_json
     from segbanana.imaging.io.choice import Choice
     from segbanana.imaging.labels import name_key
-    from segbanana.supports.dataset_json import Dataset, read_dataset_json
 
     if masks and is_batch(masks):
         (pairs, warnings), dataset = batch_pairs(images, masks), read_dataset_json(names) if names else Dataset()

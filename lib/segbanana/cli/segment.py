@@ -46,7 +46,7 @@ def segment(
     plane: shared.Plane = "auto",
     series: shared.Series = None,
     channel: Channel = None,
-    frame: shared.Frame = None,
+    frame: shared.Crop = None,
     engine: shared.Engine = None,
     max_cost: shared.MaxCost = None,
     device: Device = None,
@@ -61,9 +61,9 @@ def segment(
 
     from segbanana.cli.display import print_frames, print_report, warn_of_missing_device
     from segbanana.cli.job import default_output, finish_frames, run_and_save_frames
-    from segbanana.pipeline.frames import Frames
-    from segbanana.pipeline.guidance import Box, Click
+    from segbanana.session.frames import Frames
     from segbanana.settings import load_settings
+    from segbanana.volume.guidance import Box, Click
 
     settings = load_settings(config, device=device, engine=engine, max_cost=max_cost)
     warn_of_missing_device(settings.device)

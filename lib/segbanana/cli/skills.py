@@ -46,11 +46,11 @@ def show(supports: Supports = None, skills: Skills = None) -> None:
 def add(wordings: Wordings, label: Labels, supports: Supports = None, skills: Skills = None) -> None:
     """State what a wording means, without a trial. It replaces what the bank held for it."""
     from segbanana.cli.display import say
+    from segbanana.datasets.folder import read_supports
     from segbanana.language.learning import why_unused
     from segbanana.language.names import exact_label
     from segbanana.language.skills import LONGEST_ALIAS, Skill, editing
     from segbanana.language.task import quoted
-    from segbanana.supports.folder import read_supports
 
     if not all(0 < len(each.strip()) <= LONGEST_ALIAS for each in (*wordings, *label)):
         raise InputError(f"A wording or a label must have 1 to {LONGEST_ALIAS} characters.")
@@ -95,10 +95,10 @@ def learn(
 ) -> None:
     """Try a wording on your supports, and keep it if its labels segment well and beat the bare request."""
     from segbanana.cli.display import progress_bar, say
+    from segbanana.datasets.folder import read_supports
     from segbanana.language.task import quoted
-    from segbanana.pipeline.teaching import teach
+    from segbanana.session.teaching import teach
     from segbanana.settings import load_settings
-    from segbanana.supports.folder import read_supports
 
     settings, path = load_settings(config, device=device, engine="local"), _file(skills, supports)
     with progress_bar() as context:

@@ -6,14 +6,14 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
+from segbanana.datasets.dataset_json import Dataset, read_dataset_json
+from segbanana.datasets.datastore import INDEX_NAME, Datastore, read_datastore
+from segbanana.datasets.json_file import read_json_object
+from segbanana.datasets.layout import LABEL_SUFFIX, contents_of, files_by_stem, shown_stem, some_of, stem_of
 from segbanana.errors import InputError
 from segbanana.imaging.io import split_ending
 from segbanana.imaging.io.choice import Choice
 from segbanana.imaging.io.dicom.files import is_dicom
-from segbanana.supports.dataset_json import Dataset, read_dataset_json
-from segbanana.supports.datastore import INDEX_NAME, Datastore, read_datastore
-from segbanana.supports.json_file import read_json_object
-from segbanana.supports.layout import LABEL_SUFFIX, contents_of, files_by_stem, shown_stem, some_of, stem_of
 
 _REPORT = re.compile(r"(.*?)(\.frame-\d+)?\.report\.json")
 

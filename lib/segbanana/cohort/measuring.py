@@ -9,6 +9,10 @@ from nibabel.nifti2 import Nifti2Image
 from segbanana.cohort.corrections import as_segmented, segmented_names
 from segbanana.cohort.mask_pairs import MaskPair, read_reports
 from segbanana.cohort.measurements import Row, acquired_axis, label_rows, slice_rows
+from segbanana.datasets.case import SupportCase
+from segbanana.datasets.case_reading import read_case
+from segbanana.datasets.coverage import coverage_path, read_coverage
+from segbanana.datasets.dataset_json import Dataset
 from segbanana.errors import InputError, SegBananaError
 from segbanana.imaging.io import LabelSource
 from segbanana.imaging.io.choice import Choice
@@ -18,10 +22,6 @@ from segbanana.imaging.io.opening import blaming, open_raster
 from segbanana.imaging.io.raster import RAS_TO_LPS
 from segbanana.imaging.io.volumes import read_chosen
 from segbanana.imaging.slicing import Plane, Slicing
-from segbanana.supports.case import SupportCase
-from segbanana.supports.case_reading import read_case
-from segbanana.supports.coverage import coverage_path, read_coverage
-from segbanana.supports.dataset_json import Dataset
 
 SCHEMA = 1
 

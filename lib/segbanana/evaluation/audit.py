@@ -4,10 +4,10 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from segbanana.datasets.case import SupportCase
 from segbanana.evaluation.overlap import Overlap, mask_of
 from segbanana.imaging.segmentation import Segmentation
 from segbanana.report.schema import Report
-from segbanana.supports.case import SupportCase
 
 
 @dataclass(frozen=True)

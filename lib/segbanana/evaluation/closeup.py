@@ -2,13 +2,13 @@
 
 from dataclasses import dataclass, replace
 
+from segbanana.datasets.case import SupportCase
 from segbanana.evaluation.overlap import Overlap, mask_of
 from segbanana.imaging.labels import Label
 from segbanana.imaging.segmentation import Segmentation
 from segbanana.imaging.slicing import plane_across
 from segbanana.report.pictures import Painter, Picture, display_window
 from segbanana.report.schema import Report
-from segbanana.supports.case import SupportCase
 
 REFERENCE, PREDICTED = Label("Reference", 1, (98, 174, 232)), Label("SegBanana", 2, (245, 163, 64))
 

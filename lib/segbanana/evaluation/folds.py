@@ -3,11 +3,11 @@
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 
+from segbanana.datasets.case import SupportCase
+from segbanana.datasets.support_set import SupportSet
 from segbanana.errors import InputError
 from segbanana.evaluation.patients import group_by_patient
 from segbanana.language.names import exact_label
-from segbanana.supports.case import SupportCase
-from segbanana.supports.support_set import SupportSet
 
 
 @dataclass(frozen=True)

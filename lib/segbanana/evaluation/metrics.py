@@ -4,10 +4,10 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
+from segbanana.datasets.case import SupportCase
 from segbanana.evaluation.overlap import Overlap, mask_of
 from segbanana.evaluation.surfaces import hd95_and_surface_dice
 from segbanana.imaging.segmentation import Segmentation
-from segbanana.supports.case import SupportCase
 
 TOLERANCE_MM = 2.0
 

@@ -5,8 +5,8 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import NDArray
 
+from segbanana.datasets.case import Coverage
 from segbanana.imaging.segmentation import Mask, Segmentation
-from segbanana.supports.case import Coverage
 
 
 @dataclass(frozen=True, eq=False)

@@ -6,10 +6,10 @@ from pathlib import Path
 
 from scipy.cluster.hierarchy import DisjointSet
 
+from segbanana.datasets.case import SupportCase
 from segbanana.errors import InputError
 from segbanana.evaluation.case_table import column_by_case
-from segbanana.pipeline.trials import fingerprint
-from segbanana.supports.case import SupportCase
+from segbanana.session.calibrating import fingerprint
 from segbanana.tables import read_table
 
 

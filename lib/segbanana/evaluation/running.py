@@ -14,9 +14,9 @@ from segbanana.evaluation.folds import Fold, Plan
 from segbanana.evaluation.metrics import TOLERANCE_MM, Score, score_label
 from segbanana.imaging.segmentation import Segmentation
 from segbanana.imaging.slicing import Slicing, acquired_plane
-from segbanana.pipeline.result import Result
-from segbanana.pipeline.session import Session
-from segbanana.pipeline.trajectories.writing import export_files, write_folder
+from segbanana.session.result import Result
+from segbanana.session.session import Session
+from segbanana.session.trajectories.writing import export_files, write_folder
 from segbanana.settings import Settings
 
 

@@ -6,9 +6,9 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy import ndimage
 
+from segbanana.datasets.case import SupportCase
 from segbanana.errors import InputError
 from segbanana.imaging.io.dicom import cielab
-from segbanana.supports.case import SupportCase
 
 LIGHT_ABOVE = 28.0
 SIDE = 256

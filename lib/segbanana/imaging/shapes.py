@@ -14,11 +14,17 @@ Side = Literal["top", "bottom", "left", "right"]
 BACKGROUND_LEVEL = 0.9
 
 
-def decide(shares: Mapping[str, NDArray], layered: Collection[str] = ()) -> dict[str, NDArray[np.bool_]]:
+def argmax_labels(
+    probabilities: Mapping[str, NDArray], overlapping: Collection[str] = ()
+) -> dict[str, NDArray[np.bool_]]:
     """Each pixel goes to its likeliest label or to the background. Layered labels may overlap any other."""
-    masks = {label: share > BACKGROUND_LEVEL / 2 for label, share in shares.items() if label in layered}
-    if rivals := [label for label in shares if label not in layered]:
-        stacked = np.stack([shares[label] for label in rivals])
+    masks = {
+        label: probability > BACKGROUND_LEVEL / 2
+        for label, probability in probabilities.items()
+        if label in overlapping
+    }
+    if rivals := [label for label in probabilities if label not in overlapping]:
+        stacked = np.stack([probabilities[label] for label in rivals])
         winner, taken = stacked.argmax(axis=0), stacked.max(axis=0) > BACKGROUND_LEVEL - stacked.sum(axis=0)
         masks |= {label: taken & (winner == n) for n, label in enumerate(rivals)}
     return masks

@@ -6,7 +6,7 @@ from functools import cached_property
 import numpy as np
 from numpy.typing import NDArray
 
-from segbanana.imaging.frame import CANVAS, Frame
+from segbanana.imaging.crop import CANVAS, Crop
 from segbanana.imaging.windowing import Window, percentile_window
 
 
@@ -16,7 +16,7 @@ class View:
 
     stack: NDArray
     """Intensities as [slice, row, column], with a last axis of three for colour."""
-    frame: Frame
+    crop: Crop
     gap: float
     """Millimetres from one slice to the next."""
     span: range
@@ -30,10 +30,10 @@ class View:
         if self.fixed_window:
             return self.fixed_window
         step = -(-len(self.span) // 12)
-        return percentile_window(self.stack[self.span.start : self.span.stop : step, *self.frame.box])
+        return percentile_window(self.stack[self.span.start : self.span.stop : step, *self.crop.box])
 
     def picture(self, index: int, size: int) -> NDArray[np.uint8]:
-        return self.frame.render(self.stack[index], size, self.window)
+        return self.crop.render(self.stack[index], size, self.window)
 
     def canvas(self, index: int) -> NDArray[np.uint8]:
         if index not in self._canvases:

@@ -10,10 +10,10 @@ from filelock import FileLock, Timeout
 from pydantic import BaseModel, ConfigDict, Field, StringConstraints, ValidationError
 
 from segbanana.atomic import atomic_path
+from segbanana.datasets.json_file import read_json_object
 from segbanana.errors import InputError
 from segbanana.imaging.labels import name_key
 from segbanana.language.spelling import nearest
-from segbanana.supports.json_file import read_json_object
 
 VERSION, FILE_NAME = 1, "skills.json"
 GOOD_DICE, LOSS_WEIGHT = 0.5, 1.5

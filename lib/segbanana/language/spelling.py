@@ -2,11 +2,11 @@
 
 from collections.abc import Iterable
 
-SHORTEST, TWO_SLIPS_FROM = 5, 9
+SHORTEST, TWO_EDITS_FROM = 5, 9
 """Letters of the right spelling. Shorter words lie one slip from too many others."""
 
 
-def slips(first: str, second: str) -> int:
+def edit_distance(first: str, second: str) -> int:
     """Letters added, dropped, changed or swapped with a neighbour (optimal string alignment)."""
     before, above = [0], list(range(len(second) + 1))
     for i, ours in enumerate(first, 1):
@@ -27,6 +27,6 @@ def nearest(typed: str, words: Iterable[str]) -> list[str]:
         if word[0] == typed[0]
         and len(word) >= SHORTEST
         and abs(len(word) - len(typed)) <= 2
-        and (count := slips(typed, word)) <= 1 + (min(len(word), len(typed)) >= TWO_SLIPS_FROM)
+        and (count := edit_distance(typed, word)) <= 1 + (min(len(word), len(typed)) >= TWO_EDITS_FROM)
     }
     return [word for word, count in found.items() if count == min(found.values())]

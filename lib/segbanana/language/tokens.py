@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 
-from segbanana.language.spelling import nearest, slips
+from segbanana.language.spelling import edit_distance, nearest
 from segbanana.language.vocabulary import SIDES, Meaning, Spelling, split, vocabulary
 
 NOUNS = ("structure", "finding", "group", "own", "label")
@@ -108,7 +108,7 @@ class Lexicon:
             return [Meaning("surgery", word)]
         if re.fullmatch(r".{4,}omas?", word):
             return [Meaning("finding", word.removesuffix("s"), word.endswith("s"))]
-        if any(slips(word, side) <= 1 for side in SIDES) or nearest(word, self._delicate):
+        if any(edit_distance(word, side) <= 1 for side in SIDES) or nearest(word, self._delicate):
             return [Meaning("unsure", word)]
         for typed in (word, *_singulars(word)):
             if found := nearest(typed, self._mendable):

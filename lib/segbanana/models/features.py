@@ -15,7 +15,7 @@ from segbanana.imaging.view import View
 from segbanana.models.device import pick_device
 from segbanana.models.dino import Dino
 from segbanana.models.sam import Sam
-from segbanana.models.threads import side_by_side
+from segbanana.models.threads import parallel_map
 from segbanana.models.weights import find_weights
 
 Features = Mapping[str, torch.Tensor]
@@ -55,7 +55,7 @@ class FeatureStore:
         # A CPU gains nothing from batches, and without them a canvas's features never depend on its company.
         size = 1 if device.type == "cpu" else BATCH
         batches = [dict(missing[start : start + size]) for start in range(0, len(missing), size)]
-        for encoded in side_by_side(lambda batch: self._encoded(batch, keep), batches, device):
+        for encoded in parallel_map(lambda batch: self._encoded(batch, keep), batches, device):
             found |= encoded
         with self._lock:
             self._memory.update(found)

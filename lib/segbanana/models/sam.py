@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 from torch import Tensor
 from torch.nn import functional
 
-from segbanana.imaging.frame import CANVAS
+from segbanana.imaging.crop import CANVAS
 from segbanana.models.pixels import normalised
 from segbanana.models.weights import Weights, loading, require_all
 

@@ -15,7 +15,7 @@ MOST_WORKERS = 4
 _NAME = "segbanana-slices"
 
 
-def side_by_side(work: Callable[[Item], Reply], items: Iterable[Item], device: torch.device) -> list[Reply]:
+def parallel_map(work: Callable[[Item], Reply], items: Iterable[Item], device: torch.device) -> list[Reply]:
     """The replies in order, in inference mode, on as many cores as torch may use. A GPU takes them in turn."""
 
     def inferred(item: Item) -> Reply:

@@ -116,7 +116,7 @@ def _warm_up() -> None:
     """Importing these, and each full collection over their objects, would stall every route in mid-job."""
     from transformers import AutoModel, Sam2VideoModel  # noqa: F401
 
-    import segbanana.pipeline.segmenter  # noqa: F401
+    import segbanana.engines.local.segmenter  # noqa: F401
 
     gc.freeze()
 

@@ -15,16 +15,16 @@ from typing import Any
 from monailabel.datastore.local import DataModel, ImageLabelModel, LocalDatastore
 
 from segbanana.atomic import atomic_path
+from segbanana.datasets.case import Coverage
+from segbanana.datasets.coverage import VERSION, coverage_path
+from segbanana.datasets.datastore import names_by_value
+from segbanana.datasets.json_file import read_json_object
 from segbanana.errors import InputError
 from segbanana.imaging.io import segments, split_ending
 from segbanana.imaging.segmentation import Segmentation
 from segbanana.server.history import History, Version, write_whole
 from segbanana.server.replies import Refusal
 from segbanana.server.sources import ENDINGS
-from segbanana.supports.case import Coverage
-from segbanana.supports.coverage import VERSION, coverage_path
-from segbanana.supports.datastore import names_by_value
-from segbanana.supports.json_file import read_json_object
 
 FINAL, ORIGINAL = "final", "original"
 OWN_FOLDER = "segbanana"

@@ -21,13 +21,13 @@ from monailabel.config import settings
 from monailabel.datastore.dicom import DICOMwebClientX
 
 from segbanana.cache import SCRATCH_PREFIX
+from segbanana.datasets.case import Coverage
 from segbanana.errors import InputError
 from segbanana.imaging.io import nrrd_file, read_segmentation, read_volume, write_segmentation
 from segbanana.imaging.segmentation import Segmentation
 from segbanana.imaging.volume import Volume
 from segbanana.server.datastore import FINAL, OWN_FOLDER, StudyDatastore
 from segbanana.server.replies import Refusal
-from segbanana.supports.case import Coverage
 
 _TIMEOUT_SECONDS = 60
 _LISTED_SECONDS = 10

@@ -12,10 +12,10 @@ from importlib.util import find_spec
 from pathlib import Path
 from urllib.parse import urlsplit
 
+from segbanana.datasets.dataset_json import read_dataset_json
+from segbanana.datasets.folder import read_supports
 from segbanana.errors import InputError, SegBananaError
 from segbanana.server.policy import Policy
-from segbanana.supports.dataset_json import read_dataset_json
-from segbanana.supports.folder import read_supports
 
 
 @dataclass(frozen=True)

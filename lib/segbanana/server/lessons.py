@@ -8,6 +8,7 @@ from pathlib import Path
 import numpy as np
 from cachetools import TTLCache
 
+from segbanana.datasets.case import Coverage
 from segbanana.errors import SegBananaError
 from segbanana.imaging.grid import AxisOrder
 from segbanana.imaging.segmentation import Segmentation
@@ -16,9 +17,8 @@ from segbanana.language.learning import Episode, learn
 from segbanana.language.skills import GOOD_DICE, editing
 from segbanana.language.task import UnclearTarget
 from segbanana.language.viewing import Scan
-from segbanana.pipeline.result import Result
-from segbanana.pipeline.teaching import joint_dice
-from segbanana.supports.case import Coverage
+from segbanana.session.result import Result
+from segbanana.session.teaching import joint_dice
 
 MOST_KEPT, KEPT_SECONDS = 32, 8 * 3600
 LEARNABLE = ("unknown", "ambiguous", "part")

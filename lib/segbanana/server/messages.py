@@ -4,9 +4,9 @@ from typing import Annotated, Any, Literal, Self, TypeVar
 
 from pydantic import BaseModel, ConfigDict, Field, ValidationError, model_validator
 
+from segbanana.datasets.case import Coverage
 from segbanana.errors import InputError
-from segbanana.pipeline.guidance import Box, Click
-from segbanana.supports.case import Coverage
+from segbanana.volume.guidance import Box, Click
 
 MOST_MARKS = 1000
 _Name = Annotated[str, Field(min_length=1, max_length=200)]

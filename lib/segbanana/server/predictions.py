@@ -8,13 +8,13 @@ from typing import Any
 
 from segbanana.cache import SCRATCH_PREFIX
 from segbanana.imaging.io import segments, write_segmentation
-from segbanana.pipeline.result import Result
 from segbanana.report.schema import DOUBT_BELOW, Report, is_doubtful
 from segbanana.report.serialise import with_warnings
 from segbanana.server.datastore import ORIGINAL, OWN_FOLDER
 from segbanana.server.history import write_whole
 from segbanana.server.naming import consecutive
 from segbanana.server.study import Study
+from segbanana.session.result import Result
 
 VERSION = 1
 _QUALITY, _DOUBTFUL = "segbanana_quality", "segbanana_doubtful"

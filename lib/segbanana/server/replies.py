@@ -14,7 +14,7 @@ logger = logging.getLogger(__name__)
 
 _SECRET_NAME = re.compile(r"(KEY|PASSWORD|SECRET|TOKEN)$")
 _SHORTEST_SECRET = 6
-# The pipeline words its errors for the command line, where these are options.
+# The library words its errors for the command line, where these are options.
 _OPTION = re.compile(r" \(--(?:supports|drawn)\)|(?<!\S)--(?=(?:absent|box|click|engine|label|plane|slices|target)\b)")
 
 

@@ -13,11 +13,6 @@ from segbanana.imaging.io import read_volume
 from segbanana.imaging.slicing import Slicing
 from segbanana.imaging.volume import Volume
 from segbanana.language.task import UnclearTarget
-from segbanana.pipeline.request import read_drawn
-from segbanana.pipeline.result import Result
-from segbanana.pipeline.scene import choose_plane
-from segbanana.pipeline.session import Session
-from segbanana.pipeline.trials import LEAST_SUPPORTS, calibrate_like
 from segbanana.server.holds import Holds
 from segbanana.server.jobs import Job, Jobs
 from segbanana.server.messages import Order
@@ -27,6 +22,11 @@ from segbanana.server.predictions import Predictions
 from segbanana.server.replies import Refusal, as_refusal, without_paths
 from segbanana.server.sources import Upload, Volumes
 from segbanana.server.study import Study
+from segbanana.session.calibrating import LEAST_SUPPORTS, calibrate_like
+from segbanana.session.request import read_drawn
+from segbanana.session.result import Result
+from segbanana.session.scene import choose_plane
+from segbanana.session.session import Session
 
 MOST_SESSIONS = 4
 """Each holds a scan and its features in memory."""

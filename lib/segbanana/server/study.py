@@ -7,6 +7,9 @@ from pathlib import Path
 
 import numpy as np
 
+from segbanana.datasets.dataset_json import read_dataset_json
+from segbanana.datasets.folder import read_supports
+from segbanana.datasets.support_set import SupportSet
 from segbanana.errors import InputError, SegBananaError
 from segbanana.imaging.grid import AxisOrder
 from segbanana.imaging.io import read_segmentation, read_volume
@@ -20,9 +23,6 @@ from segbanana.server.lessons import Lessons
 from segbanana.server.naming import conformed
 from segbanana.server.replies import Refusal, without_paths
 from segbanana.server.sources import self_contained
-from segbanana.supports.dataset_json import read_dataset_json
-from segbanana.supports.folder import read_supports
-from segbanana.supports.support_set import SupportSet
 
 logger = logging.getLogger(__name__)
 

@@ -5,6 +5,9 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
+from segbanana.datasets.case import Coverage
+from segbanana.datasets.case_reading import read_case
+from segbanana.datasets.datastore import names_by_value
 from segbanana.errors import InputError
 from segbanana.imaging.io import read_segmentation, read_volume
 from segbanana.imaging.labels import name_key
@@ -12,9 +15,6 @@ from segbanana.imaging.segmentation import Segmentation
 from segbanana.server.naming import conformed, named
 from segbanana.server.replies import Refusal, without_paths
 from segbanana.server.study import Study
-from segbanana.supports.case import Coverage
-from segbanana.supports.case_reading import read_case
-from segbanana.supports.datastore import names_by_value
 
 
 def submit(

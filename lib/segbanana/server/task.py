@@ -11,13 +11,13 @@ from monailabel.interfaces.tasks.infer_v2 import InferTask, InferType
 
 from segbanana.errors import InputError
 from segbanana.imaging.io import check_writable_format, write_segmentation
-from segbanana.pipeline.result import Result
 from segbanana.report.serialise import with_warnings
 from segbanana.server.holds import ANONYMOUS
 from segbanana.server.messages import Order, parse
 from segbanana.server.naming import consecutive
 from segbanana.server.service import Run, Service
 from segbanana.server.sources import Upload
+from segbanana.session.result import Result
 
 MODEL, CLICK_MODEL = "segbanana", "segbanana_clicks"
 DESCRIPTION = "Segments from labelled cases, drawn slices or clicks, without training. Research use only."

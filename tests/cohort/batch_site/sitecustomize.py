@@ -4,6 +4,6 @@ import sys
 
 if "--multiprocessing-fork" in sys.orig_argv or "distributed.cli.dask_worker" in sys.orig_argv:
     from cohort.batch_helpers import thresholded
-    from segbanana.pipeline.session import Session
+    from segbanana.session.session import Session
 
     Session.run = thresholded

@@ -9,12 +9,12 @@ from typing import Any
 from segbanana.cache import content_key
 from segbanana.cohort.batch.job import Case, Job
 from segbanana.cohort.batch.state import Content
+from segbanana.datasets.folder import read_supports
 from segbanana.imaging.io import endings
 from segbanana.imaging.io.dicom.files import visible_files
-from segbanana.pipeline.outputs import file_hash
-from segbanana.pipeline.target import skill_files
+from segbanana.session.outputs import file_hash
+from segbanana.session.target import skill_files
 from segbanana.settings import Settings
-from segbanana.supports.folder import read_supports
 
 # These decide where, how fast and at what price a result is made, but not what it is. Models count by `Job.weights`.
 _NO_EFFECT = {"device", "cache_gb", "max_cost", "allow_hosted", "dino", "sam", "text"}

@@ -9,14 +9,14 @@ from segbanana.cohort.batch.job import Case, Job
 from segbanana.cohort.batch.state import OWN_SUPPORT, FrameSummary, Method, Saved
 from segbanana.cohort.corrections import as_segmented
 from segbanana.cohort.measurements import Row, label_rows
+from segbanana.datasets.folder import read_supports
 from segbanana.errors import InputError
 from segbanana.imaging.io import read_segmentation
 from segbanana.imaging.io.labelmaps import has_frames
 from segbanana.imaging.volume import Volume
-from segbanana.pipeline.outputs import Outputs
-from segbanana.pipeline.result import Result
 from segbanana.report.schema import doubtful_slices
-from segbanana.supports.folder import read_supports
+from segbanana.session.outputs import Outputs
+from segbanana.session.result import Result
 
 
 def saved_from(

@@ -22,9 +22,9 @@ from segbanana.imaging.io.dicom.privacy import identifiers_in, redact
 from segbanana.imaging.io.nifti import loses_tilt
 from segbanana.imaging.io.raster import Header
 from segbanana.imaging.volume import Volume
-from segbanana.pipeline.frames import Frames, chosen_frames
-from segbanana.pipeline.guidance import Box, Click
-from segbanana.pipeline.outputs import default_ending, file_hash, remove_leftovers
+from segbanana.session.frames import Frames, chosen_frames
+from segbanana.session.outputs import default_ending, file_hash, remove_leftovers
+from segbanana.volume.guidance import Box, Click
 
 MOST_STARTS = 2
 """A worker may die through no fault of its case, so each case gets a second one."""

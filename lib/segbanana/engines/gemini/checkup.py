@@ -14,11 +14,11 @@ from segbanana.agent.task import (
     Assessment,
     Candidate,
     Correction,
-    Example,
     Failure,
     Finding,
     Masks,
     PlacedClick,
+    SupportSlice,
     Task,
 )
 from segbanana.agent.tools import (
@@ -40,12 +40,12 @@ from segbanana.engines.gemini.pictures import PICTURE_SIZE
 from segbanana.engines.gemini.prompts import prompt
 from segbanana.engines.gemini.reading import read_request
 from segbanana.engines.gemini.survey import survey
-from segbanana.engines.local.critic import MeasuringCritic
 from segbanana.errors import ModelError
-from segbanana.imaging.frame import Frame
+from segbanana.imaging.crop import Crop
 from segbanana.imaging.segmentation import dice
 from segbanana.imaging.view import View
 from segbanana.imaging.windowing import FULL_RANGE
+from segbanana.quality.critic import MeasuringCritic
 
 LABEL = "white disc"
 Reply = TypeVar("Reply")
@@ -73,10 +73,10 @@ class _Checks:
         self._engine, self._context = engine, RunContext()
         rows, columns = np.indices((MASK_SIZE, MASK_SIZE))
         discs = np.stack([np.hypot(rows - down, columns - right) < 24 for down, right in ((48, 64), (62, 46))])
-        frame = Frame.whole((MASK_SIZE, MASK_SIZE), (1, 1))
-        view = View(np.where(discs, 230, 40), frame, 1, range(2), FULL_RANGE)
+        crop = Crop.whole((MASK_SIZE, MASK_SIZE), (1, 1))
+        view = View(np.where(discs, 230, 40), crop, 1, range(2), FULL_RANGE)
         self._task, self._disc = Task(view, 0, (LABEL,)), discs[0]
-        self._support = Example("drawn", view, 1, {LABEL: discs[1].astype(np.float32)})
+        self._support = SupportSlice("drawn", view, 1, {LABEL: discs[1].astype(np.float32)})
         self._half = Candidate("half", {LABEL: (discs[0] & (columns < 64)).astype(np.float32)})
         self._painter = Painter(engine.service, "", (), False, engine.tally, self._context)
         self._adviser = EditAdviser(engine.service, "", self._context)

@@ -13,8 +13,8 @@ from segbanana.engines.gemini.painter import Tally
 from segbanana.engines.gemini.pictures import PICTURE_SIZE, Legend, legends, overlay
 from segbanana.engines.gemini.prompts import prompt
 from segbanana.engines.gemini.service import Service
-from segbanana.engines.local.critic import MeasuringCritic
 from segbanana.imaging.segmentation import dice
+from segbanana.quality.critic import MeasuringCritic
 
 SAME_ABOVE = 0.99
 """Masks that agree this well are not worth a call."""
@@ -46,12 +46,12 @@ def as_critique(request: CritiqueRequest, winners: Winners) -> Critique:
 class ComparingCritic:
     service: Service
     scene: str
-    layered: Collection[str]
+    overlapping: Collection[str]
     tally: Tally
     context: RunContext
 
     def judge(self, requests: Sequence[CritiqueRequest]) -> list[Critique | Failure]:
-        measured = MeasuringCritic(self.layered).judge(requests)
+        measured = MeasuringCritic(self.overlapping).judge(requests)
         fields = [{label: rivals(request, label) for label in request.task.labels} for request in requests]
         return [
             self._unjudged(request, signals, found) if isinstance(found, Failure) else as_critique(request, found)
@@ -90,7 +90,7 @@ class ComparingCritic:
         view = request.task.view
         turn = int(view.canvas(view.span[0]).sum()) + request.task.index + request.first_challenger
         winners: Winners = {}
-        for legend in legends([label for label in field if field[label]], self.layered):
+        for legend in legends([label for label in field if field[label]], self.overlapping):
             best = {label: field[label][0] for label in legend}
             for challenger in range(request.first_challenger, len(request.pool)):
                 if contested := {

@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 from PIL import Image
 from scipy import ndimage
 
-from segbanana.agent.task import MASK_SIZE, Share
+from segbanana.agent.task import MASK_SIZE, ProbabilityMap
 from segbanana.engines.gemini.faults import Unusable
 from segbanana.engines.gemini.pictures import Legend, Picture, in_colour, resized
 from segbanana.engines.gemini.placement import SAME_ANATOMY_ABOVE, by_anatomy, by_edges, squares
@@ -37,7 +37,7 @@ class _Reading:
         return bool(_solid(stray).sum() > max(0.1 * self.painted.sum(), 30))
 
 
-def decode(content: bytes, legend: Legend, query: Picture, size: int = MASK_SIZE) -> list[dict[str, Share]]:
+def decode(content: bytes, legend: Legend, query: Picture, size: int = MASK_SIZE) -> list[dict[str, ProbabilityMap]]:
     """Each label's share of `size` squared pixels over `query`. Raises `Unusable`.
 
     Where the masks may have been shifted or zoomed, a second version follows, moved onto the scan's edges.

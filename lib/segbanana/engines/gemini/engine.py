@@ -8,9 +8,9 @@ from segbanana.agent.tools import RetrievalRequest, Retriever, SupportSets, Tool
 from segbanana.context import RunContext
 from segbanana.engines.gemini.controller import ModelController
 from segbanana.engines.gemini.critic import ComparingCritic
-from segbanana.engines.gemini.gate import GatedCritic
 from segbanana.engines.gemini.painter import Painter, Tally
 from segbanana.engines.gemini.service import Service
+from segbanana.engines.hybrid.gate import GatedCritic
 from segbanana.imaging.slicing import Slicing
 from segbanana.settings import Settings
 
@@ -50,16 +50,18 @@ class GeminiEngine:
         self.settings, self.scene = settings, scene
         self.service, self.tally = ContinuingService(settings), Tally()
 
-    def tools(self, layered: Collection[str], context: RunContext, retriever: Retriever | None = None) -> Tools:
+    def tools(self, overlapping: Collection[str], context: RunContext, retriever: Retriever | None = None) -> Tools:
         """`retriever` finds slices of labelled cases, where there are any."""
-        painter = Painter(self.service, self.scene, layered, self.settings.gemini.outlines, self.tally, context)
+        painter = Painter(self.service, self.scene, overlapping, self.settings.gemini.outlines, self.tally, context)
         controller = ModelController(self.service, self.scene, self.settings.agent, retriever is not None, context)
-        return Tools(retriever or NeighbourRetriever(), painter, painter, self._critic(layered, context), controller)
+        return Tools(
+            retriever or NeighbourRetriever(), painter, painter, self._critic(overlapping, context), controller
+        )
 
-    def second_opinion(self, local: Tools, layered: Collection[str], context: RunContext) -> Tools:
+    def second_opinion(self, local: Tools, overlapping: Collection[str], context: RunContext) -> Tools:
         """For slices that the local engine has done already."""
-        critic = GatedCritic(local, self._critic(layered, context))
-        return replace(self.tools(layered, context, local.retriever), critic=critic)
+        critic = GatedCritic(local, self._critic(overlapping, context))
+        return replace(self.tools(overlapping, context, local.retriever), critic=critic)
 
     @property
     def revisions(self) -> dict[str, str]:
@@ -69,5 +71,5 @@ class GeminiEngine:
     def usage(self) -> dict[str, Any]:
         return {"service": self.service.name, **self.service.ledger.usage()}
 
-    def _critic(self, layered: Collection[str], context: RunContext) -> ComparingCritic:
-        return ComparingCritic(self.service, self.scene, layered, self.tally, context)
+    def _critic(self, overlapping: Collection[str], context: RunContext) -> ComparingCritic:
+        return ComparingCritic(self.service, self.scene, overlapping, self.tally, context)

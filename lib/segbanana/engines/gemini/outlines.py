@@ -6,7 +6,7 @@ from collections.abc import Sequence
 import numpy as np
 from PIL import Image, ImageDraw
 
-from segbanana.agent.task import MASK_SIZE, Share
+from segbanana.agent.task import MASK_SIZE, ProbabilityMap
 from segbanana.engines.gemini.answers import Outline, Outlines
 from segbanana.engines.gemini.decoder import open_picture
 from segbanana.engines.gemini.faults import Unusable
@@ -17,7 +17,7 @@ _SIZE = 1000
 """The reply's own scale."""
 
 
-def rasterise(outlines: Outlines, labels: Sequence[str]) -> dict[str, Share]:
+def rasterise(outlines: Outlines, labels: Sequence[str]) -> dict[str, ProbabilityMap]:
     canvases = {name_key(label): Image.new("1", (_SIZE, _SIZE)) for label in labels}
     for outline in outlines.root:
         canvas = canvases.get(name_key(outline.label))

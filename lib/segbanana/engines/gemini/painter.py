@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from segbanana.agent.edits import confined
-from segbanana.agent.task import Candidate, Example, Failure, Masks
+from segbanana.agent.task import Candidate, Failure, Masks, SupportSlice
 from segbanana.agent.tools import EditRequest, GenerateRequest
 from segbanana.context import RunContext
 from segbanana.engines.gemini.answers import Outlines
@@ -35,7 +35,7 @@ class Tally:
 class Painter:
     service: Service
     scene: str
-    layered: Collection[str]
+    overlapping: Collection[str]
     outlines: bool
     tally: Tally
     context: RunContext
@@ -47,7 +47,7 @@ class Painter:
             for n, request in enumerate(requests)
             for draw in (*range(len(request.supports)), *[None] * self.outlines)
         ]
-        self.tally.image_calls += sum(len(r.supports) * len(legends(r.task.labels, self.layered)) for r in requests)
+        self.tally.image_calls += sum(len(r.supports) * len(legends(r.task.labels, self.overlapping)) for r in requests)
         made = self.service.each(lambda job: self._candidates(requests[job[0]], job[1]), draws, self.context)
         return [
             self._gathered(request, [each for (m, _), each in zip(draws, made, strict=True) if m == n])
@@ -76,8 +76,8 @@ class Painter:
             asked = prompt("outline", [query], scene=self.scene, labels=task.labels, instruction=request.instruction)
             masks = rasterise(self.service.ask(asked, Outlines, request.round), task.labels)
             return [Candidate("outlined", masks, votes={f"outlined {request.round}": masks})]
-        pictures = [self._painted(request, draw, legend) for legend in legends(task.labels, self.layered)]
-        masks, moved = ({k: share for each in pictures for k, share in each[n].items()} for n in (0, -1))
+        pictures = [self._painted(request, draw, legend) for legend in legends(task.labels, self.overlapping)]
+        masks, moved = ({k: probability for each in pictures for k, probability in each[n].items()} for n in (0, -1))
         source = f"painted {request.round}.{draw + 1}"
         made = [Candidate(source, masks, request.supports[draw], {source: masks})]
         if any(len(versions) > 1 for versions in pictures):  # the critic settles whether they had been shifted
@@ -109,6 +109,6 @@ class Painter:
         return confined(request.masks, correction, decode(self.service.paint(asked), legend, query)[0][label])
 
 
-def _pair(example: Example, legend: Legend) -> tuple[np.ndarray, np.ndarray]:
+def _pair(example: SupportSlice, legend: Legend) -> tuple[np.ndarray, np.ndarray]:
     known = {label: paint for label, paint in legend.items() if label in example.masks}
     return example.view.picture(example.index, SUPPORT_SIZE), painting(example.masks, known, SUPPORT_SIZE)

@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 from PIL import Image, ImageDraw
 
-from segbanana.agent.task import Masks, PlacedClick, Share
+from segbanana.agent.task import Masks, PlacedClick, ProbabilityMap
 
 PICTURE_SIZE = 768
 Picture = NDArray[np.uint8]
@@ -33,17 +33,17 @@ PALETTE = (
 Legend = Mapping[str, Paint]
 
 
-def legends(labels: Sequence[str], layered: Collection[str] = ()) -> list[Legend]:
+def legends(labels: Sequence[str], overlapping: Collection[str] = ()) -> list[Legend]:
     """The labels of each picture: as many as there are colours, and alone where a label may overlap another."""
-    flat = [label for label in labels if label not in layered]
+    flat = [label for label in labels if label not in overlapping]
     groups = [flat[start : start + len(PALETTE)] for start in range(0, len(flat), len(PALETTE))]
-    groups += [[label] for label in labels if label in layered]
+    groups += [[label] for label in labels if label in overlapping]
     return [dict(zip(group, PALETTE, strict=False)) for group in groups]
 
 
-def resized(share: NDArray, size: int) -> Share:
-    how = Image.Resampling.BOX if len(share) > size else Image.Resampling.BILINEAR
-    return np.array(Image.fromarray(share.astype(np.float32)).resize((size, size), how))
+def resized(probability: NDArray, size: int) -> ProbabilityMap:
+    how = Image.Resampling.BOX if len(probability) > size else Image.Resampling.BILINEAR
+    return np.array(Image.fromarray(probability.astype(np.float32)).resize((size, size), how))
 
 
 def in_colour(picture: Picture) -> Picture:

@@ -12,7 +12,7 @@ from segbanana.agent.task import Assessment, Candidate, Failure, PlacedClick, Po
 from segbanana.agent.tools import ClickRequest, Critic, CritiqueRequest
 from segbanana.engines.local.prompting import Prompt, prompted
 from segbanana.errors import ModelError
-from segbanana.imaging.shapes import decide
+from segbanana.imaging.shapes import argmax_labels
 from segbanana.models.features import Models
 
 LEAST_DISSENT = 0.4
@@ -48,9 +48,9 @@ def _critique_request(request: ClickRequest) -> CritiqueRequest:
 
 
 def _next_click(request: ClickRequest, assessment: Assessment | None) -> PlacedClick | Stop:
-    label, masks = request.correction.label, decide(request.masks, request.task.layered)
+    label, masks = request.correction.label, argmax_labels(request.masks, request.task.overlapping)
     votes = [vote[label] for candidate in request.pool for vote in candidate.votes.values() if label in vote]
-    rivals = [] if label in request.task.layered else [k for k in masks if k not in request.task.layered]
+    rivals = [] if label in request.task.overlapping else [k for k in masks if k not in request.task.overlapping]
     for finding in assessment.findings if assessment else ():
         if finding.code not in _CLICKS or not finding.region or not votes:
             continue
@@ -89,16 +89,16 @@ class SamPrompter:
     def _clicked(self, request: ClickRequest, click: PlacedClick) -> Candidate:
         """SAM gets every click so far, and its own last answer."""
         task, label, clicks = request.task, request.correction.label, (*request.clicks, click)
-        share = request.masks[label]
+        probability = request.masks[label]
         inside, outside = (tuple(each.point for each in clicks if each.positive == sign) for sign in (True, False))
         # Without a point in the mask itself, SAM takes the clicks for another object.
-        prompt = Prompt((*_anchor(share > 0.5, clicks), *inside), outside)
-        prior = request.drafts[-1].candidate.redrawn if request.drafts else share
+        prompt = Prompt((*_anchor(probability > 0.5, clicks), *inside), outside)
+        prior = request.drafts[-1].candidate.redrawn if request.drafts else probability
         redrawn = prompted(self.models(), task.view, task.index, prompt, prior)[0]
         # A click moves the mask only its own way.
-        moved = np.maximum(share, redrawn) if click.positive else np.minimum(share, redrawn)
+        moved = np.maximum(probability, redrawn) if click.positive else np.minimum(probability, redrawn)
         allowed = may_change(request.correction, request.before[label], (click,))
-        masks = {**request.masks, label: np.where(allowed, moved, share)}
+        masks = {**request.masks, label: np.where(allowed, moved, probability)}
         return Candidate(f"click {len(clicks)}", masks, redrawn=redrawn)
 
 

@@ -8,43 +8,47 @@ import torch
 from scipy import ndimage
 
 from segbanana.agent.edits import Pixels, confined, may_change
-from segbanana.agent.task import Candidate, CorrectionKind, Failure, Share
+from segbanana.agent.task import Candidate, CorrectionKind, Failure, ProbabilityMap
 from segbanana.agent.tools import EditRequest
 from segbanana.engines.local.prompting import Prompt, prompted
-from segbanana.imaging.shapes import components, decide, holes, region_of, ring_gap
+from segbanana.imaging.shapes import argmax_labels, components, holes, region_of, ring_gap
 from segbanana.models.features import Models
 
 
 class LocalEditor:
-    def __init__(self, models: Models, layered: Collection[str]) -> None:
-        self._models, self._layered = models, layered
+    def __init__(self, models: Models, overlapping: Collection[str]) -> None:
+        self._models, self._overlapping = models, overlapping
 
     def edit(self, requests: Sequence[EditRequest]) -> list[Candidate | Failure]:
         with torch.inference_mode():
             return [self._edited(request) for request in requests]
 
     def _edited(self, request: EditRequest) -> Candidate:
-        correction, share = request.correction, request.masks[request.correction.label]
-        mask = decide(request.masks, self._layered)[correction.label]
-        allowed = may_change(correction, share)
-        if (mended := _by_morphology(correction.kind, share, mask, allowed)) is not None:
+        correction, probability = request.correction, request.masks[request.correction.label]
+        mask = argmax_labels(request.masks, self._overlapping)[correction.label]
+        allowed = may_change(correction, probability)
+        if (mended := _by_morphology(correction.kind, probability, mask, allowed)) is not None:
             # Morphology makes no guess about the rest of the mask, so there is no redrawing to hold against it.
             return replace(confined(request.masks, correction, mended), redrawn=None)
         prompt = Prompt(box=region_of(mask | allowed if correction.kind == "add" else mask))
-        seen = (share + prompted(self._models, request.task.view, request.task.index, prompt, share)[0]) / 2
-        moved = {"add": np.maximum(share, seen), "remove": np.minimum(share, seen)}.get(correction.kind, seen)
+        seen = (probability + prompted(self._models, request.task.view, request.task.index, prompt, probability)[0]) / 2
+        moved = {"add": np.maximum(probability, seen), "remove": np.minimum(probability, seen)}.get(
+            correction.kind, seen
+        )
         return confined(request.masks, correction, moved)
 
 
-def _by_morphology(kind: CorrectionKind, share: Share, mask: Pixels, allowed: Pixels) -> Share | None:
+def _by_morphology(
+    kind: CorrectionKind, probability: ProbabilityMap, mask: Pixels, allowed: Pixels
+) -> ProbabilityMap | None:
     if kind == "fill_hole":
-        return np.maximum(share, holes(mask))
+        return np.maximum(probability, holes(mask))
     if kind == "close_ring":
         gap = ring_gap(mask)
-        return share if gap is None else np.maximum(share, 0.9 * gap)
+        return probability if gap is None else np.maximum(probability, 0.9 * gap)
     if not mask.any():
-        return share
+        return probability
     islands = [part for part in components(mask)[1:] if not (part & ~allowed).any()]
     if kind == "remove" and islands:
-        return share * ~ndimage.binary_dilation(np.any(islands, axis=0), iterations=2)
+        return probability * ~ndimage.binary_dilation(np.any(islands, axis=0), iterations=2)
     return None

@@ -5,11 +5,11 @@ from itertools import chain, zip_longest
 
 import torch
 
-from segbanana.agent.task import MASK_SIZE, Candidate, Example, Failure, Masks
+from segbanana.agent.task import MASK_SIZE, Candidate, Failure, Masks, SupportSlice
 from segbanana.agent.tools import GenerateRequest
 from segbanana.context import RunContext
 from segbanana.engines.local.proposers import Proposers, Vote, interpolated
-from segbanana.models.threads import side_by_side
+from segbanana.models.threads import parallel_map
 
 WEIGHTS = {"regression": 2.0, "memory": 1.0, "registration": 2.0, "interpolation": 1.0}
 UNSEEN_BELOW = 0.2
@@ -25,10 +25,12 @@ class LocalGenerator:
         if self._proposers.from_supports:
             return fused
         # Tracking and registration carry a mask onto anything. A regression fitted to this very scan knows better.
-        return {label: torch.minimum(share, votes["regression"][label] + VETO) for label, share in fused.items()}
+        return {
+            label: torch.minimum(probability, votes["regression"][label] + VETO) for label, probability in fused.items()
+        }
 
     def generate(self, requests: Sequence[GenerateRequest]) -> list[tuple[Candidate, ...] | Failure]:
-        return side_by_side(self._candidates, requests, self._proposers.device)
+        return parallel_map(self._candidates, requests, self._proposers.device)
 
     def _candidates(self, request: GenerateRequest) -> tuple[Candidate, ...] | Failure:
         self._context.check()
@@ -49,10 +51,10 @@ class LocalGenerator:
             )
         warped, weights = self._proposers.warped(task, examples, self._fused(shared))
 
-        def candidate(source: str, chosen: Sequence[Example]) -> Candidate:
+        def candidate(source: str, chosen: Sequence[SupportSlice]) -> Candidate:
             rows = [examples.index(each) for each in chosen]
-            shares = (warped[rows] * weights[rows]).sum(0) / weights[rows].sum(0).clamp(min=1e-30)
-            votes = shared | {"registration": dict(zip(task.labels, shares, strict=True))}
+            probabilities = (warped[rows] * weights[rows]).sum(0) / weights[rows].sum(0).clamp(min=1e-30)
+            votes = shared | {"registration": dict(zip(task.labels, probabilities, strict=True))}
             return Candidate(
                 source, _arrays(self._fused(votes)), tuple(chosen), {n: _arrays(v) for n, v in votes.items()}
             )
@@ -62,7 +64,7 @@ class LocalGenerator:
         return (*made, candidate("fused", examples)) if len(made) > 1 else tuple(made)
 
 
-def _shown(label: str, examples: Sequence[Example]) -> bool:
+def _shown(label: str, examples: Sequence[SupportSlice]) -> bool:
     return any(label in each.masks and each.masks[label].max() > 0.5 for each in examples)
 
 
@@ -76,4 +78,4 @@ def _mean(votes: Mapping[str, Vote]) -> Vote:
 
 
 def _arrays(vote: Vote) -> Masks:
-    return {label: share.numpy() for label, share in vote.items()}
+    return {label: probability.numpy() for label, probability in vote.items()}

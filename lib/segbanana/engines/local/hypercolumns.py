@@ -14,7 +14,7 @@ from segbanana.models.features import Features
 
 
 @dataclass(frozen=True)
-class Recipe:
+class FeatureConfig:
     size: int
     layers: tuple[tuple[str, int, float], ...]
     """Name, principal components kept, and weight."""
@@ -27,8 +27,10 @@ class Recipe:
 
 _DINO = (("last", 48, 1.0), ("middle", 48, 1.0))
 _SAM = (("image16", 32, 0.7), ("stage8", 48, 1.0), ("skip8", 16, 0.5), ("skip4", 16, 0.7))
-COARSE = Recipe(32, (("last", 64, 1.0), ("middle", 48, 1.0)), intensity=0.4, context=0.0, position=0.7, level=0.25)
-FINE = Recipe(56, (*_DINO, *_SAM), intensity=0.8, context=0.7, position=1.2, level=1.0)
+COARSE = FeatureConfig(
+    32, (("last", 64, 1.0), ("middle", 48, 1.0)), intensity=0.4, context=0.0, position=0.7, level=0.25
+)
+FINE = FeatureConfig(56, (*_DINO, *_SAM), intensity=0.8, context=0.7, position=1.2, level=1.0)
 OWN = replace(FINE, intensity=2.0, position=0.5, level=0.3)
 """For drawn slices alone. They all show the structure, so position would teach that it never ends."""
 
@@ -39,10 +41,10 @@ def principal_axes(rows: Tensor, count: int) -> tuple[Tensor, Tensor]:
     return variances.flip(0)[:count].clamp(min=1e-9).float(), axes.flip(1)[:, :count].float()
 
 
-def fit_projection(recipe: Recipe, features: Sequence[Features]) -> dict[str, Tensor]:
+def fit_projection(config: FeatureConfig, features: Sequence[Features]) -> dict[str, Tensor]:
     """For each layer a mean, and axes that give it unit variance in all, half whitened."""
     projection = {}
-    for name, count, _ in recipe.layers:
+    for name, count, _ in config.layers:
         step = max(len(features) * features[0][name][0].numel() // 8000, 1) | 1
         rows = torch.cat([each[name].flatten(1).T[::step] for each in features]).float()
         variances, axes = principal_axes(rows, count)
@@ -52,26 +54,26 @@ def fit_projection(recipe: Recipe, features: Sequence[Features]) -> dict[str, Te
 
 
 def hypercolumns(
-    recipe: Recipe, projection: Mapping[str, Tensor], features: Features, view: View, index: int
+    config: FeatureConfig, projection: Mapping[str, Tensor], features: Features, view: View, index: int
 ) -> Tensor:
     """[channel, row, column], scaled so that two pixels are about one apart."""
-    size, blocks = recipe.size, []
-    for name, _, weight in recipe.layers:
+    size, blocks = config.size, []
+    for name, _, weight in config.layers:
         centred = features[name].float().permute(1, 2, 0) - projection[f"{name}.mean"]
         blocks.append(weight * resize((centred @ projection[f"{name}.axes"]).permute(2, 0, 1), size))
     colour = _standardised(view, index, size)
     grey = colour.mean(0, keepdim=True)
-    blocks.append(recipe.intensity * torch.cat([grey, blur(grey, 1.5), blur(grey, 4), 3 * (colour - grey)]) / 3**0.5)
-    if recipe.context:
-        reach = view.frame.side / 30 / view.gap
+    blocks.append(config.intensity * torch.cat([grey, blur(grey, 1.5), blur(grey, 4), 3 * (colour - grey)]) / 3**0.5)
+    if config.context:
+        reach = view.crop.side / 30 / view.gap
         around = torch.cat([_grey_between(view, index + way * reach, size) for way in (-1, 1)])
-        blocks.append(recipe.context * torch.cat([around, blur(around, 1.5)]) / 2)
+        blocks.append(config.context * torch.cat([around, blur(around, 1.5)]) / 2)
     if view.stack.ndim == 4:  # lighting and skin tone shift all of a photograph
         blocks = [block - block.mean((1, 2), keepdim=True) for block in blocks]
     steps = torch.linspace(-1, 1, size)
-    blocks.append(recipe.position * torch.stack(torch.meshgrid(steps, steps, indexing="ij")))
-    blocks.append(torch.full((1, size, size), recipe.level * view.level(index)))
-    return torch.cat(blocks) / math.sqrt(sum(weight**2 for *_, weight in recipe.layers) + 1.5)
+    blocks.append(config.position * torch.stack(torch.meshgrid(steps, steps, indexing="ij")))
+    blocks.append(torch.full((1, size, size), config.level * view.level(index)))
+    return torch.cat(blocks) / math.sqrt(sum(weight**2 for *_, weight in config.layers) + 1.5)
 
 
 def _standardised(view: View, index: int, size: int) -> Tensor:

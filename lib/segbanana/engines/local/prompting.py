@@ -7,7 +7,7 @@ import torch
 from numpy.typing import NDArray
 from scipy import ndimage
 
-from segbanana.agent.task import MASK_SIZE, Point, Region, Share
+from segbanana.agent.task import MASK_SIZE, Point, ProbabilityMap, Region
 from segbanana.engines.local.filters import resize
 from segbanana.imaging.view import View
 from segbanana.models.features import Models
@@ -34,8 +34,8 @@ def is_at_rim(mask: NDArray[np.bool_], pixel: tuple[int, ...]) -> bool:
 
 
 def prompted(
-    models: Models, view: View, index: int, prompt: Prompt, prior: Share | None = None, *, fine: bool = False
-) -> tuple[Share, float]:
+    models: Models, view: View, index: int, prompt: Prompt, prior: ProbabilityMap | None = None, *, fine: bool = False
+) -> tuple[ProbabilityMap, float]:
     """The mask, and SAM's own estimate of its IoU. `prior` is the mask to correct; `fine` doubles the resolution."""
     sam, store = models.fine_sam if fine else (models.sam, models.sam_features)
     corners = [(prompt.box[:2], BOX_START), (prompt.box[2:], BOX_END)] if prompt.box else []

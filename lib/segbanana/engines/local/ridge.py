@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import torch
 from torch import Tensor
 
-from segbanana.agent.task import Example
+from segbanana.agent.task import SupportSlice
 from segbanana.engines.local.filters import blur, resize
 
 SMOOTHNESS = 1.0
@@ -50,7 +50,7 @@ def _kernel(rows: Tensor, centres: Tensor) -> Tensor:
     return distances.clamp_(max=40).neg_().exp_()
 
 
-def targets_of(example: Example, labels: Sequence[str], size: int) -> Tensor:
+def targets_of(example: SupportSlice, labels: Sequence[str], size: int) -> Tensor:
     unknown = torch.full((size, size), torch.nan)
     return torch.stack(
         [

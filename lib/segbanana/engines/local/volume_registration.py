@@ -30,7 +30,7 @@ class Block:
     @classmethod
     def of(cls, view: View, indices: range, labels: np.ndarray) -> "Block":
         pictures = np.stack([np.atleast_3d(view.picture(index, SIZE)).mean(axis=2) for index in indices])
-        grey, aspect = torch.from_numpy(pictures)[None].float() / 255, indices.step * view.gap * SIZE / view.frame.side
+        grey, aspect = torch.from_numpy(pictures)[None].float() / 255, indices.step * view.gap * SIZE / view.crop.side
         detail = grey - blur_volume(grey, CONTRAST_WINDOW, aspect)
         contrast = detail / (blur_volume(detail.square(), CONTRAST_WINDOW, aspect) + 0.002).sqrt()
         return cls(contrast, resize(torch.from_numpy(labels), SIZE), aspect)

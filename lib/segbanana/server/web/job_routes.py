@@ -9,8 +9,6 @@ from fastapi import APIRouter, Form, Response, UploadFile
 
 from segbanana import __version__
 from segbanana.imaging.io import read_volume, segments
-from segbanana.pipeline.result import Result
-from segbanana.pipeline.trajectories.writing import export_files, zipped
 from segbanana.report.schema import DOUBT_BELOW
 from segbanana.report.serialise import to_json, with_warnings
 from segbanana.server.messages import JobRequest, parse
@@ -19,6 +17,8 @@ from segbanana.server.replies import Refusal
 from segbanana.server.service import Run, Service
 from segbanana.server.web.login import AnyUser
 from segbanana.server.web.shared import Served, geometry, received, segmentation_reply
+from segbanana.session.result import Result
+from segbanana.session.trajectories.writing import export_files, zipped
 
 router = APIRouter(tags=["SegBanana"])
 

@@ -1,0 +1,78 @@
+"""What the labelled cases say about a label as a whole. No rule is assumed that they do not show."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from itertools import combinations
+from weakref import WeakKeyDictionary
+
+import numpy as np
+
+from segbanana.datasets.stack import LabelledStack
+from segbanana.imaging.segmentation import Mask
+from segbanana.imaging.shapes import numbered_components
+
+MOST_CASES = 12
+LEAST_PART = 0.03
+"""A part under this share of its label is a slip of the brush, not a structure."""
+_PARTS: WeakKeyDictionary[Mask, int] = WeakKeyDictionary()
+
+
+@dataclass(frozen=True)
+class Prior:
+    parts: int | None = None
+    """How many connected parts the label has, where every case agrees."""
+    spatial_weight: float = 1.0
+    """1 for a structure of about the same place and size in every case, such as an organ; less for a lesion."""
+
+
+def prior_of(label: str, supports: Sequence[LabelledStack]) -> Prior:
+    cases = [case for case in supports if case.annotation.shows(label)][:MOST_CASES]
+    if len(cases) < 2:
+        return Prior()
+    counts = {_parts(case.annotation.masks[label]) for case in cases if case.annotation.is_complete(label)}
+    centres = [_centre(case, label) for case in cases]
+    apart = float(np.mean([np.linalg.norm(a - b) for a, b in combinations(centres, 2)]))
+    sizes = float(np.std([np.log(_side(case, label)) for case in cases]))
+    spatial_weight = min(np.interp(apart, (0.12, 0.22), (1, 0.2)), np.interp(sizes, (0.28, 0.38), (1, 0.2)))
+    return Prior(counts.pop() if len(counts) == 1 else None, round(float(spatial_weight), 1))
+
+
+def _parts(mask: Mask) -> int:
+    if mask not in _PARTS:
+        sizes = numbered_components(mask.inside)[1]
+        _PARTS[mask] = int((sizes >= LEAST_PART * sizes.sum()).sum())
+    return _PARTS[mask]
+
+
+def _side(case: LabelledStack, label: str) -> float:
+    """Of a square as large as its largest section, in millimetres."""
+    pixels = np.count_nonzero(case.annotation.masks[label].inside, axis=(1, 2)).max()
+    return float(np.sqrt(pixels * np.prod(case.slicing.spacing[1:])))
+
+
+def _centre(case: LabelledStack, label: str) -> np.ndarray:
+    """On the whole slice's canvas, as fractions of its side."""
+    middle = [(side.start + side.stop) / 2 for side in case.annotation.masks[label].box[1:]]
+    return np.linalg.solve(case.whole_crop.canvas_to_slice(1), [*middle, 1])[:2]
+
+
+def overlapping_labels(cases: Sequence[LabelledStack]) -> frozenset[str]:
+    """The labels that overlap another in some case, so that the result may overlap too."""
+    overlapping: set[str] = set()
+    for case in cases[:MOST_CASES]:
+        for pair in combinations(filter(case.annotation.shows, case.annotation.masks), 2):
+            first, second = (case.annotation.masks[label] for label in pair)
+            if _shared(first, second) > 0.02 * min(first.count, second.count):
+                overlapping.update(pair)
+    return frozenset(overlapping)
+
+
+def _shared(first: Mask, second: Mask) -> int:
+    common = [(max(a.start, b.start), min(a.stop, b.stop)) for a, b in zip(first.box, second.box, strict=True)]
+    if any(start >= stop for start, stop in common):
+        return 0
+    one, other = (
+        mask.inside[tuple(slice(a - s.start, b - s.start) for (a, b), s in zip(common, mask.box, strict=True))]
+        for mask in (first, second)
+    )
+    return int(np.count_nonzero(one & other))

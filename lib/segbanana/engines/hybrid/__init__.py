@@ -1,0 +1,1 @@
+"""The local engine everywhere, and Gemini on key and doubtful slices."""

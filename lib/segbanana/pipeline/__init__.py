@@ -1,1 +1,0 @@
-"""One volume from guidance to labelmap: locate, sweep, consistency, reassembly."""

@@ -1,0 +1,1 @@
+"""The one place where measurements become quality, at_stake and findings."""

@@ -1,0 +1,1 @@
+"""One scan and its guidance: run, refine and outputs."""

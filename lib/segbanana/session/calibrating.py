@@ -1,0 +1,142 @@
+"""Segment a few supports from the others, so that the critic learns what its signals are worth on this task."""
+
+import functools
+import hashlib
+import os
+import warnings
+from collections.abc import Callable
+from pathlib import Path
+
+import numpy as np
+
+from segbanana.cache import cache_folder, owner_of
+from segbanana.context import RunContext
+from segbanana.datasets.case import SupportCase
+from segbanana.datasets.folder import read_supports
+from segbanana.datasets.support_set import SupportSet
+from segbanana.errors import InputError, SegBananaError
+from segbanana.imaging.slicing import Plane, Slicing
+from segbanana.imaging.volume import Volume
+from segbanana.quality.calibration import LEAST_SAMPLES, SIGNALS, Calibration, FoldStore, RatedFold, respelled
+from segbanana.session.result import Result
+from segbanana.session.scene import choose_plane, stacked
+from segbanana.session.session import Session
+from segbanana.session.trajectories.fitting import calibrate_from
+from segbanana.session.trajectories.reading import fold_from
+from segbanana.session.trajectories.rows import rating_rows
+from segbanana.settings import Settings
+
+LEAST_SUPPORTS = 3
+FEWEST_FOLDS, MOST_FOLDS, ENOUGH_SAMPLES = 3, 12, 40
+"""Three volumes are enough. A 2D image gives one sample a label, so more of them are tried."""
+
+
+def calibrate(
+    supports: str | os.PathLike[str] | SupportSet,
+    *,
+    plane: str = "auto",
+    channel: int | None = None,
+    settings: Settings | None = None,
+    context: RunContext | None = None,
+    trajectories: str | os.PathLike[str] | None = None,
+    warn: Callable[[str], None] = warnings.warn,
+) -> list[str]:
+    """Returns the labels whose quality is calibrated from now on. Trials that are cached are not run again.
+
+    With `trajectories`, a folder of exports, those are the trials and nothing is run.
+    """
+    settings = settings or Settings()
+    cases = supports if isinstance(supports, SupportSet) else read_supports(Path(supports), channel=channel)
+    if len(cases.cases) < LEAST_SUPPORTS and trajectories is None:
+        raise InputError(f"Calibrating needs {LEAST_SUPPORTS} labelled cases, and there are {len(cases.cases)}.")
+    if not settings.cache_gb:
+        raise InputError("A calibration is kept in the cache, but the setting cache_gb is 0. Raise it.")
+    if trajectories is not None:
+        return calibrate_from(Path(trajectories), cases, settings, warn)
+
+    def plane_of(case: SupportCase) -> Plane:
+        return choose_plane(plane, case.volume, None, [other for other in cases.cases if other is not case])
+
+    return _calibrated(cases, plane_of, settings, context or RunContext())
+
+
+def calibrate_like(supports: SupportSet, query: Slicing, *, settings: Settings, context: RunContext) -> list[str]:
+    """With each support sliced as in a run on `query`, whatever chose that run's plane."""
+    return _calibrated(supports, lambda case: stacked(case, query).slicing.plane, settings, context)
+
+
+def _calibrated(
+    cases: SupportSet, plane_of: Callable[[SupportCase], Plane], settings: Settings, context: RunContext
+) -> list[str]:
+    settings = settings.changed(engine="local")
+    store, folds, waiting = FoldStore(settings), list[RatedFold](), []
+    digests = [case.digest for case in cases.cases]
+    for n, case in sorted(enumerate(cases.cases), key=lambda each: each[1].digest):
+        context.check()
+        slicing, rest = Slicing.of(case.volume.grid, plane_of(case)), digests[:n] + digests[n + 1 :]
+        if (fold := store.get(case.digest, slicing.axis, rest)) is not None:
+            folds.append(respelled(fold, case.coverage))
+        else:
+            waiting.append((case, slicing, rest))
+    if _samples(folds) + sum(slicing.shape[0] * len(case.coverage) for case, slicing, _ in waiting) < LEAST_SAMPLES:
+        return []  # no trial could help
+
+    @functools.cache
+    def scan(case: SupportCase) -> str:
+        context.check()
+        return fingerprint(case.volume)
+
+    for case, slicing, rest in waiting:
+        untried = _shown(case, slicing.axis).difference(*folds)
+        enough = len(folds) >= MOST_FOLDS or (len(folds) >= FEWEST_FOLDS and _samples(folds) >= ENOUGH_SAMPLES)
+        if enough and not untried:
+            continue
+        size = sorted(case.volume.grid.shape)
+        others = tuple(
+            other
+            for other in cases.cases
+            if other is not case and (sorted(other.volume.grid.shape) != size or scan(other) != scan(case))
+        )
+        wanted = untried if enough else {k for k, known in case.coverage.items() if known.axis in (None, slicing.axis)}
+        if not any(wanted & _shown(other, stacked(other, slicing).slicing.axis) for other in others):
+            continue
+        had = [other.digest for other in others]
+        if 2 * len(set(had)) < len(set(rest)):  # mostly copies of itself, so the trial would never count
+            continue
+        fold_count = min(MOST_FOLDS if min(size) == 1 else FEWEST_FOLDS, len(cases.cases))
+        part = context.span(min(len(folds) / fold_count, 1), min((len(folds) + 1) / fold_count, 1))
+        session = Session(
+            case.volume, supports=SupportSet(others, cases.labels), plane=slicing.plane, settings=settings
+        )
+        folds.append(fold_of(session.run(part), case))
+        store.put(case.digest, slicing.axis, had, folds[-1], {owner_of(x.volume.voxels) for x in (case, *others)})
+        if store.get(case.digest, slicing.axis, had) is None:
+            raise SegBananaError(
+                f"The calibration cannot be kept in {cache_folder()}. "
+                "Check that folder and its free space, or set SEGBANANA_CACHE to another."
+            )
+    return list(Calibration.fit(folds).offsets)
+
+
+def _samples(folds: list[RatedFold]) -> int:
+    return sum(len(rows) for fold in folds for rows in fold.values())
+
+
+def _shown(case: SupportCase, axis: int) -> set[str]:
+    masks = case.segmentation.masks
+    return {name for name, known in case.coverage.items() if known.axis in (None, axis) and masks[name].inside.size}
+
+
+def fingerprint(volume: Volume) -> str:
+    """The same for one scan in any axis order and voxel type."""
+    digest = hashlib.sha256()
+    for pixels in Slicing.of(volume.grid, "axial").to_stack(volume.voxels):
+        digest.update(np.ascontiguousarray(pixels, dtype=np.float32).tobytes())
+    return digest.hexdigest()
+
+
+def fold_of(result: Result, case: SupportCase) -> RatedFold:
+    """A label that was looked for and not found is in it too, with no rows, so that it is not tried again."""
+    axis, nothing = result.report["slice_axis"], np.empty((0, len(SIGNALS) + 1))
+    tried = [k for k, known in case.coverage.items() if k in result.segmentation.masks and known.axis in (None, axis)]
+    return {**dict.fromkeys(tried, nothing), **fold_from(rating_rows(result.segmentation, result.report, case))}

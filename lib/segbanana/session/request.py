@@ -1,0 +1,149 @@
+"""Read and check what a run is asked, before any model loads."""
+
+import re
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, replace
+
+from segbanana.errors import InputError
+from segbanana.imaging.annotation import Annotation
+from segbanana.imaging.io import LabelSource, read_segmentation
+from segbanana.imaging.io.values import with_unique_values
+from segbanana.imaging.labels import Label, name_key
+from segbanana.imaging.segmentation import Segmentation
+from segbanana.imaging.slicing import Slicing
+from segbanana.imaging.volume import Volume
+from segbanana.language.names import exact_label, labels_in
+from segbanana.volume.guidance import (
+    Box,
+    Click,
+    Guidance,
+    marks_by_slice,
+    stack_index,
+    stack_voxel,
+    with_absent,
+    with_drawn,
+)
+
+LONGEST_NAME = 200
+
+
+@dataclass(frozen=True, eq=False)
+class Request:
+    """The labels on offer, with their output values, and the guidance given so far."""
+
+    volume: Volume
+    slicing: Slicing
+    offered: tuple[Label, ...]
+    guidance: Guidance
+    warnings: tuple[str, ...] = ()
+
+    @classmethod
+    def blank(cls, volume: Volume, slicing: Slicing, labels: Sequence[Label]) -> "Request":
+        return cls(volume, slicing, tuple(labels), Guidance(Annotation(slicing.shape)))
+
+    @property
+    def names(self) -> list[str]:
+        return [label.name for label in self.offered]
+
+    def guides(self, label: str) -> bool:
+        """Whether the guidance alone is enough to start this label."""
+        clicked = any(click.positive and click.label == label for click in self.guidance.clicks)
+        return clicked or self.guidance.drawn.shows(label) or any(box.label == label for box in self.guidance.boxes)
+
+    def ignored_marks(self) -> list[str]:
+        """A warning for each slice that is both marked and locked."""
+        return [
+            f"{label}: slice {self.slicing.renumber(index)} is locked (drawn or absent), so its clicks were ignored."
+            for label, index in marks_by_slice(self.guidance)
+            if self.guidance.drawn.knows(label, index)
+        ]
+
+    def extended(
+        self,
+        drawn: Segmentation | None,
+        absent: Mapping[str, Iterable[int]] | None,
+        clicks: Sequence[Click],
+        boxes: Sequence[Box],
+        words: Sequence[str] = (),
+    ) -> "Request":
+        """With more guidance. Names are matched to those on offer; a new one is added, as are those of `words`."""
+        marked = [click.label for click in clicks] + [box.label for box in boxes]
+        if not all(isinstance(name, str) and name_key(name) for name in marked):
+            raise InputError("A click or a box has no label name. Write NAME:+I,J,K or NAME:I,J,K,I,J,K.")
+        offered = _table(self.offered, drawn.labels if drawn else (), [*marked, *words])
+        names = [label.name for label in offered]
+
+        def named(name: str) -> str:
+            return exact_label(name, names, "--absent")
+
+        masks = {named(name): mask for name, mask in drawn.masks.items()} if drawn else {}
+        guidance = with_drawn(self.guidance, masks, self.slicing)
+        fresh = with_drawn(Guidance(Annotation(self.slicing.shape)), masks, self.slicing).drawn
+        for name, indices in (absent or {}).items():
+            indices = list(indices)
+            guidance = with_absent(guidance, named(name), indices, self.slicing)
+            if clash := [index for index in indices if fresh.knows(named(name), self.slicing.renumber(index))]:
+                raise InputError(
+                    f"--absent: {name} is drawn on slice {clash[0]}, and also said to be absent. Drop one."
+                )
+        clicked = [Click(named(c.label), stack_voxel(c.ijk, self.slicing, "--click"), c.positive) for c in clicks]
+        boxed = []
+        for box in boxes:
+            corners = [stack_voxel(corner, self.slicing, "--box") for corner in (box.first, box.last)]
+            boxed.append(Box(named(box.label), tuple(map(min, *corners)), tuple(map(max, *corners))))
+        # The later of two clicks on one voxel counts.
+        latest = {(click.label, click.ijk): click for click in (*guidance.clicks, *clicked)}
+        guidance = replace(
+            guidance, clicks=tuple(latest.values()), boxes=tuple(dict.fromkeys((*guidance.boxes, *boxed)))
+        )
+        warnings = [*self.warnings, *(drawn.warnings if drawn else ())]
+        warnings += [
+            f"{label} was also drawn across the {self.slicing.plane} slices. Those voxels are kept, but guide nothing."
+            for label in guidance.across
+        ]
+        return Request(self.volume, self.slicing, offered, guidance, tuple(dict.fromkeys(warnings)))
+
+
+def named_in_words(labels: Sequence[str], target: str | None, known: Sequence[str]) -> list[str]:
+    """The names of --label and --target, for an engine that needs no example of them."""
+    pieces = [each.strip() for each in re.split(r"[,;&]\s*(?:and\s+)?|\s+and\s+", target or "", flags=re.IGNORECASE)]
+    # The known names are offered too, so that one which holds "and" or a comma stays whole.
+    names = [*labels, *(labels_in(target, [*filter(None, pieces), *known]) if target and any(pieces) else ())]
+    for name in names:
+        if not isinstance(name, str) or not name_key(name) or len(name) > LONGEST_NAME or not name.isprintable():
+            raise InputError(f"A label's name must be one line of 1 to {LONGEST_NAME} characters, not {name!r:.60}.")
+    return names
+
+
+def read_drawn(source: LabelSource, volume: Volume, offered: Sequence[Label], asked: Sequence[str]) -> Segmentation:
+    """A plain labelmap takes the names on offer. With none, its only value takes the only name asked for."""
+    names = {label.value: label.name for label in offered}
+    drawn = read_segmentation(
+        source, volume, names, colours={each.colour: each.name for each in offered if each.colour}
+    )
+    if offered or not len(asked) == len(drawn.labels) == 1 or drawn.labels[0].named:
+        return drawn
+    (only,) = drawn.labels
+    return replace(drawn, labels=(Label(asked[0], only.value),), masks={asked[0]: drawn.masks[only.name]})
+
+
+def wanted_slices(slices: tuple[int, int] | None, slicing: Slicing) -> range:
+    if slices is None:
+        return range(slicing.shape[0])
+    if len(slices) != 2 or slices[0] > slices[1]:
+        raise InputError(f"--slices: expected a first and a last slice, in that order, got {slices}.")
+    first, last = sorted(stack_index(index, slicing, "--slices") for index in slices)
+    return range(first, last + 1)
+
+
+def _table(offered: Sequence[Label], drawn: Sequence[Label], marked: Sequence[str]) -> tuple[Label, ...]:
+    """The earlier spelling of each name, and the drawn labelmap's value."""
+    earlier = {name_key(label.name): label for label in offered}
+    table: dict[str, Label] = {}
+    for label in drawn:
+        known = earlier.get(name_key(label.name), label)
+        table[name_key(label.name)] = replace(label, name=known.name, colour=label.colour or known.colour)
+    table |= {key: label for key, label in earlier.items() if key not in table}
+    for name in marked:
+        table.setdefault(name_key(name), Label(name, 1 + max((label.value for label in table.values()), default=0)))
+    return tuple(sorted(with_unique_values(list(table.values())), key=lambda label: label.value))

@@ -1,0 +1,92 @@
+"""Cut the query and its supports into slices in the same plane, and window them alike."""
+
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import replace
+from weakref import WeakKeyDictionary
+
+from numpy.typing import NDArray
+
+from segbanana.datasets.case import SupportCase
+from segbanana.datasets.stack import LabelledStack
+from segbanana.errors import InputError
+from segbanana.imaging.segmentation import Segmentation
+from segbanana.imaging.slicing import OBLIQUE_DEGREES, PLANES, Plane, Slicing, acquired_plane, plane_across
+from segbanana.imaging.volume import Volume
+from segbanana.imaging.windowing import FULL_RANGE, Window, ct_window, is_hounsfield
+from segbanana.volume.guidance import drawn_plane
+
+_IS_CT: WeakKeyDictionary[Volume, bool] = WeakKeyDictionary()
+
+
+def choose_plane(wish: str, volume: Volume, drawn: Segmentation | None, supports: Sequence[SupportCase]) -> Plane:
+    """As told; else as drawn; else as the supports were drawn; else as acquired; else across the thinnest way."""
+    if wish not in ("auto", *PLANES):
+        raise InputError(f"--plane: expected auto, axial, coronal or sagittal, got {wish!r}.")
+    acquired = acquired_plane(volume.grid)
+    if acquired and min(volume.grid.shape) == 1:
+        if wish not in ("auto", acquired):
+            raise InputError(
+                f"{volume.name} is a single {acquired} slice, so it has no {wish} ones. Leave --plane out."
+            )
+        return acquired
+    if wish != "auto":
+        return next(plane for plane in PLANES if plane == wish)
+    if drawn and (plane := drawn_plane(drawn)):
+        return plane
+    axes = [(case, covered.axis) for case in supports for covered in case.coverage.values()]
+    if axes and all(axis is not None for _, axis in axes):
+        return _commonest([plane_across(case.volume.grid, axis) for case, axis in axes if axis is not None])
+    return acquired or _commonest([plane for case in supports for plane in _flattest_plane(case)])
+
+
+def _commonest(planes: list[Plane]) -> Plane:
+    return Counter(planes).most_common(1)[0][0] if planes else "axial"
+
+
+def _flattest_plane(case: SupportCase) -> list[Plane]:
+    """The plane that shows the case's labels in the fewest and largest sections, if it was not acquired in one."""
+    if plane := acquired_plane(case.volume.grid):
+        return [plane]
+    boxes = [mask.box for mask in case.segmentation.masks.values() if mask.inside.size]
+    if not boxes:
+        return []
+    extents = [max(s.stop for s in side) - min(s.start for s in side) for side in zip(*boxes, strict=True)]
+    millimetres = {plane_across(case.volume.grid, n): extents[n] * case.volume.grid.spacing[n] for n in range(3)}
+    # Axial is what most people label in, so another plane has to be clearly flatter.
+    return [min(PLANES, key=lambda plane: round(millimetres[plane] * (0.9 if plane == "axial" else 1), 2))]
+
+
+def stacked(case: SupportCase, query: Slicing) -> LabelledStack:
+    grid, plane = case.volume.grid, query.plane
+    own = acquired_plane(grid)
+    oblique = max(query.tilt_degrees, Slicing.of(grid, plane).tilt_degrees) > OBLIQUE_DEGREES
+    # Oblique stacks of one view are nearest to different anatomical planes from patient to patient.
+    if own and (min(grid.shape) == 1 or (oblique and plane == acquired_plane(query.grid))):
+        plane = own
+    return LabelledStack.of(case, Slicing.of(grid, plane))
+
+
+def windowed(
+    stacks: Sequence[LabelledStack], labels: Sequence[str], clicked: Sequence[NDArray] = (), named: Window | None = None
+) -> list[LabelledStack]:
+    """CT scans share one Hounsfield window: the `named` one, or else by the labelled and `clicked` intensities.
+
+    Others are windowed region by region.
+    """
+    scans = [stack for stack in stacks if _is_ct(stack.volume)]
+    masks = [
+        (s, s.annotation.masks[label]) for label in labels for s in [s for s in scans if s.annotation.shows(label)][:1]
+    ]
+    shared = ct_window([*(s.slicing.to_stack(s.volume.voxels)[mask.box][mask.inside] for s, mask in masks), *clicked])
+
+    def window(stack: LabelledStack) -> Window | None:
+        return FULL_RANGE if stack.volume.is_colour else (named or shared) if stack in scans else None
+
+    return [replace(stack, window=window(stack)) for stack in stacks]
+
+
+def _is_ct(volume: Volume) -> bool:
+    if volume not in _IS_CT:
+        _IS_CT[volume] = is_hounsfield(volume)
+    return _IS_CT[volume]
