@@ -9,7 +9,7 @@ from typing import Any, Literal, Self
 
 from pydantic import BaseModel, ConfigDict, Field, ValidationError, model_validator
 
-from segbanana.errors import InputError
+from segbanana.errors import Flag, InputError
 
 _DEFAULTS = tomllib.loads(resources.files("segbanana.configs").joinpath("default.toml").read_text("utf-8"))
 PRESETS = ("fast", "paper")
@@ -95,7 +95,9 @@ class Settings(_Section):
     def require_hosted(self) -> None:
         """Raises InputError where nothing may be sent to a hosted model."""
         if ban := site_ban() or (None if self.allow_hosted else "the setting allow_hosted"):
-            raise InputError(f"Hosted engines are banned here by {ban}, so nothing was sent. Use --engine local.")
+            raise InputError(
+                f"Hosted engines are banned here by {ban}, so nothing was sent. Use ", Flag("--engine local"), "."
+            )
 
     def changed(self, **values: Any) -> Self:
         return type(self)(**_merged(self.model_dump(), values))

@@ -6,6 +6,7 @@ import pytest
 
 from segbanana.datasets.datastore import names_by_value
 from segbanana.errors import InputError
+from segbanana.language.names import exact_label
 from segbanana.server import holds, jobs
 from segbanana.server.policy import Policy
 from segbanana.server.replies import Refusal, as_refusal
@@ -108,3 +109,9 @@ def test_idx_names_the_values_only_where_list_order_cannot():
     info = {"label_info": [{"name": "liver", "idx": 2}, {"name": "spleen", "idx": 3}]}
     assert names_by_value(info, [1, 2]) == {1: "liver", 2: "spleen"}
     assert names_by_value(info, [2, 3]) == {2: "liver", 3: "spleen"}
+
+
+def test_a_client_reads_fields_for_flags_but_its_own_words_as_they_were():
+    with pytest.raises(InputError, match=r"^--label: no support") as caught:
+        exact_label("a --box", ["liver"], "--label")
+    assert str(as_refusal(caught.value, ())).startswith('label: no support or drawn slice has a label "a --box".')

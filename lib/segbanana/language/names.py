@@ -4,7 +4,7 @@ import difflib
 import re
 from collections.abc import Sequence
 
-from segbanana.errors import InputError
+from segbanana.errors import Flag, InputError
 from segbanana.imaging.labels import name_key
 
 MOST_LISTED = 12
@@ -18,7 +18,9 @@ def exact_label(name: str, offered: Sequence[str], option: str) -> str:
         offered, key=lambda label: -difflib.SequenceMatcher(None, name_key(name), name_key(label)).ratio()
     )
     listed = ", ".join(nearest_first[:MOST_LISTED]) + (", …" if len(offered) > MOST_LISTED else "")
-    raise InputError(f'{option}: no support or drawn slice has a label "{name}".\nThe labels on offer are: {listed}.')
+    raise InputError(
+        Flag(option), f': no support or drawn slice has a label "{name}".\nThe labels on offer are: {listed}.'
+    )
 
 
 def labels_in(target: str, offered: Sequence[str]) -> list[str]:

@@ -4,7 +4,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Literal
 
-from segbanana.errors import InputError
+from segbanana.errors import Flag, InputError
 from segbanana.imaging.windowing import Window
 
 MOST_LISTED = 12
@@ -15,10 +15,13 @@ Reason = Literal["side", "wording", "ambiguous", "unknown", "part", "absent", "s
 class UnclearTarget(InputError):
     """A target that is ambiguous, or names something that is not on offer. Nothing was segmented."""
 
-    def __init__(self, problem: str, candidates: Sequence[str] = (), reason: Reason = "wording") -> None:
-        self.problem, self.candidates, self.reason = problem, tuple(candidates), reason
+    def __init__(
+        self, problem: str | Sequence[str | Flag], candidates: Sequence[str] = (), reason: Reason = "wording"
+    ) -> None:
+        parts = [problem] if isinstance(problem, str) else problem
+        self.problem, self.candidates, self.reason = "".join(map(str, parts)), tuple(candidates), reason
         listed = ", ".join(self.candidates[:MOST_LISTED]) + (", …" if len(self.candidates) > MOST_LISTED else "")
-        super().__init__(f"--target: {problem}" + (f"\nCandidates: {listed}." if listed else ""))
+        super().__init__(Flag("--target"), ": ", *parts, f"\nCandidates: {listed}." if listed else "")
 
 
 @dataclass(frozen=True)

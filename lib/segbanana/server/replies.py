@@ -14,8 +14,6 @@ logger = logging.getLogger(__name__)
 
 _SECRET_NAME = re.compile(r"(KEY|PASSWORD|SECRET|TOKEN)$")
 _SHORTEST_SECRET = 6
-# The library words its errors for the command line, where these are options.
-_OPTION = re.compile(r" \(--(?:supports|drawn)\)|(?<!\S)--(?=(?:absent|box|click|engine|label|plane|slices|target)\b)")
 
 
 class Refusal(SegBananaError):
@@ -35,7 +33,7 @@ def as_refusal(error: Exception, folders: Iterable[Path]) -> Refusal:
     if isinstance(error, SegBananaError):
         status = 400 if isinstance(error, InputError) else 409 if isinstance(error, Cancelled) else 500
         logger.info("%s", error)
-        refusal = Refusal(status, without_paths(_OPTION.sub("", str(error)), folders))
+        refusal = Refusal(status, without_paths(error.without_flags, folders))
         refusal.candidates = error.candidates if isinstance(error, UnclearTarget) else ()
         return refusal
     logger.error("A request failed", exc_info=error)

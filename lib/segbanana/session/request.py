@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 
-from segbanana.errors import InputError
+from segbanana.errors import Flag, InputError
 from segbanana.imaging.annotation import Annotation
 from segbanana.imaging.io import LabelSource, read_segmentation
 from segbanana.imaging.io.values import with_unique_values
@@ -84,7 +84,7 @@ class Request:
             guidance = with_absent(guidance, named(name), indices, self.slicing)
             if clash := [index for index in indices if fresh.knows(named(name), self.slicing.renumber(index))]:
                 raise InputError(
-                    f"--absent: {name} is drawn on slice {clash[0]}, and also said to be absent. Drop one."
+                    Flag("--absent"), f": {name} is drawn on slice {clash[0]}, and also said to be absent. Drop one."
                 )
         clicked = [Click(named(c.label), stack_voxel(c.ijk, self.slicing, "--click"), c.positive) for c in clicks]
         boxed = []
@@ -131,7 +131,7 @@ def wanted_slices(slices: tuple[int, int] | None, slicing: Slicing) -> range:
     if slices is None:
         return range(slicing.shape[0])
     if len(slices) != 2 or slices[0] > slices[1]:
-        raise InputError(f"--slices: expected a first and a last slice, in that order, got {slices}.")
+        raise InputError(Flag("--slices"), f": expected a first and a last slice, in that order, got {slices}.")
     first, last = sorted(stack_index(index, slicing, "--slices") for index in slices)
     return range(first, last + 1)
 
@@ -147,3 +147,13 @@ def _table(offered: Sequence[Label], drawn: Sequence[Label], marked: Sequence[st
     for name in marked:
         table.setdefault(name_key(name), Label(name, 1 + max((label.value for label in table.values()), default=0)))
     return tuple(sorted(with_unique_values(list(table.values())), key=lambda label: label.value))
+
+
+def nothing_to_segment(scan: str, hosted: bool, worded: bool) -> InputError:
+    return InputError(
+        f"{scan}: nothing shows what to segment.\n",
+        *(("Name it with ", Flag("--target"), ", or give") if hosted else ("Give",)),
+        *(" labelled cases", Flag(" (--supports)", ""), ", drawn slices", Flag(" (--drawn)", "")),
+        *(", a positive ", Flag("--click"), " or a ", Flag("--box"), "."),
+        *((" Words alone need ", Flag("--engine gemini"), ".") if worded and not hosted else ()),
+    )

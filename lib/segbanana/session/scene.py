@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 
 from segbanana.datasets.case import SupportCase
 from segbanana.datasets.stack import LabelledStack
-from segbanana.errors import InputError
+from segbanana.errors import Flag, InputError
 from segbanana.imaging.segmentation import Segmentation
 from segbanana.imaging.slicing import OBLIQUE_DEGREES, PLANES, Plane, Slicing, acquired_plane, plane_across
 from segbanana.imaging.volume import Volume
@@ -22,12 +22,14 @@ _IS_CT: WeakKeyDictionary[Volume, bool] = WeakKeyDictionary()
 def choose_plane(wish: str, volume: Volume, drawn: Segmentation | None, supports: Sequence[SupportCase]) -> Plane:
     """As told; else as drawn; else as the supports were drawn; else as acquired; else across the thinnest way."""
     if wish not in ("auto", *PLANES):
-        raise InputError(f"--plane: expected auto, axial, coronal or sagittal, got {wish!r}.")
+        raise InputError(Flag("--plane"), f": expected auto, axial, coronal or sagittal, got {wish!r}.")
     acquired = acquired_plane(volume.grid)
     if acquired and min(volume.grid.shape) == 1:
         if wish not in ("auto", acquired):
             raise InputError(
-                f"{volume.name} is a single {acquired} slice, so it has no {wish} ones. Leave --plane out."
+                f"{volume.name} is a single {acquired} slice, so it has no {wish} ones. Leave ",
+                Flag("--plane"),
+                " out.",
             )
         return acquired
     if wish != "auto":

@@ -11,7 +11,7 @@ from segbanana.context import RunContext
 from segbanana.datasets.folder import read_supports
 from segbanana.datasets.stack import LabelledStack
 from segbanana.datasets.support_set import SupportSet
-from segbanana.errors import InputError
+from segbanana.errors import Flag, InputError
 from segbanana.imaging.annotation import Annotation
 from segbanana.imaging.io import ImageSource, LabelSource
 from segbanana.imaging.io.choice import Choice
@@ -21,7 +21,7 @@ from segbanana.imaging.segmentation import Segmentation
 from segbanana.imaging.slicing import Slicing
 from segbanana.language.names import exact_label
 from segbanana.language.task import Task, UnclearTarget
-from segbanana.session.request import Request, named_in_words, read_drawn, wanted_slices
+from segbanana.session.request import Request, named_in_words, nothing_to_segment, read_drawn, wanted_slices
 from segbanana.session.result import History, Result
 from segbanana.session.scene import choose_plane, stacked, windowed
 from segbanana.session.target import SkillFiles, Target, skill_files
@@ -213,18 +213,11 @@ class Session:
         guided = [name for name in request.names if self._is_guided(request, name)]
         worded = self._labels or (self._target and any(map(str.isalnum, self._target.text)))
         if not guided and not (self._is_hosted and worded):
-            words = "Name it with --target, or give" if self._is_hosted else "Give"
-            hint = (
-                " Words alone need --engine gemini." if not self._is_hosted and (self._labels or self._target) else ""
-            )
-            raise InputError(
-                f"{self.volume.name}: nothing shows what to segment.\n"
-                f"{words} labelled cases (--supports), drawn slices (--drawn), a positive --click or a --box.{hint}"
-            )
+            raise nothing_to_segment(self.volume.name, self._is_hosted, bool(self._labels or self._target))
         asked = [exact_label(name, request.names, "--label") for name in self._labels]
         task = self._target.resolve(request.names, guided) if self._target else Task(())
         if both := set(asked) & set(task.halved):
-            raise UnclearTarget(f"it asks for one side of {min(both)}, and --label for both. Drop one.")
+            raise UnclearTarget([f"it asks for one side of {min(both)}, and ", Flag("--label"), " for both. Drop one."])
         asked += task.labels
         request = request.extended(None, None, (), (), task.labels)  # a hosted engine's may be new
         for name in asked:

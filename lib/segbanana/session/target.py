@@ -12,7 +12,7 @@ from segbanana.agent.task import Failure
 from segbanana.context import RunContext
 from segbanana.datasets.case import SupportCase
 from segbanana.datasets.stack import LabelledStack
-from segbanana.errors import InputError, ModelError
+from segbanana.errors import Flag, InputError, ModelError
 from segbanana.imaging.segmentation import Mask
 from segbanana.imaging.slicing import Slicing
 from segbanana.imaging.volume import Volume
@@ -117,7 +117,9 @@ class Target:
         if isinstance(reading, Failure):
             if "gemini" in self.resolution.sources:
                 raise ModelError(
-                    f"Gemini did not read the target: {reading.reason}.\nName the structures with --label."
+                    f"Gemini did not read the target: {reading.reason}.\nName the structures with ",
+                    Flag("--label"),
+                    ".",
                 )
             self._warnings = [f"Gemini did not read the target ({reading.reason}), so the vocabulary alone did."]
         else:

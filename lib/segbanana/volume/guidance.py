@@ -6,7 +6,7 @@ from numbers import Integral
 
 import numpy as np
 
-from segbanana.errors import InputError
+from segbanana.errors import Flag, InputError
 from segbanana.imaging.annotation import Annotation
 from segbanana.imaging.grid import Grid
 from segbanana.imaging.segmentation import Mask, Segmentation
@@ -117,8 +117,9 @@ def marked_intensities(guidance: Guidance, stack: np.ndarray, labels: Sequence[s
 def stack_index(index: int, slicing: Slicing, option: str) -> int:
     if not isinstance(index, Integral) or not 0 <= index < slicing.shape[0]:
         raise InputError(
-            f"{option}: there is no slice {index!r}. "
-            f"The {slicing.plane} slices are 0 to {slicing.shape[0] - 1}, along {'IJK'[slicing.axis]}."
+            Flag(option),
+            f": there is no slice {index!r}. "
+            f"The {slicing.plane} slices are 0 to {slicing.shape[0] - 1}, along {'IJK'[slicing.axis]}.",
         )
     return slicing.renumber(int(index))
 
@@ -130,8 +131,9 @@ def stack_voxel(ijk: Sequence[int], slicing: Slicing, option: str) -> tuple[int,
         isinstance(n, Integral) and 0 <= n < size for n, size in zip(voxel, grid.shape, strict=True)
     ):
         raise InputError(
-            f"{option}: {','.join(map(str, ijk))} is no voxel of this scan. "
-            f"Give whole numbers I,J,K from 0,0,0 to {','.join(str(n - 1) for n in grid.shape)}."
+            Flag(option),
+            f": {','.join(map(str, ijk))} is no voxel of this scan. "
+            f"Give whole numbers I,J,K from 0,0,0 to {','.join(str(n - 1) for n in grid.shape)}.",
         )
     order = slicing.order
     return tuple(

@@ -7,7 +7,7 @@ from google import genai
 from google.genai.types import HttpOptions
 
 from segbanana.engines.gemini.faults import KEY_REMEDY
-from segbanana.errors import InputError
+from segbanana.errors import Flag, InputError
 from segbanana.settings import Settings
 
 
@@ -30,7 +30,7 @@ def connect(settings: Settings) -> Connection:
     project = env.get("GOOGLE_CLOUD_PROJECT") if vertex else None
     if not key and not project:
         missing = "GOOGLE_CLOUD_PROJECT or a key for Vertex AI" if vertex else "a key"
-        raise InputError(f"--engine {settings.engine} needs {missing}.\n{KEY_REMEDY}")
+        raise InputError(Flag("--engine"), f" {settings.engine} needs {missing}.\n{KEY_REMEDY}")
     if not project and not (key.isascii() and key.isprintable()):
         raise InputError("The Gemini key holds characters that no key has. Copy it again.")
     client = genai.Client(
