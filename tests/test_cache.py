@@ -6,7 +6,8 @@ import numpy as np
 import pytest
 
 from imaging.scans import ORDERS
-from segbanana.cache import DiskCache, content_key, owner_of
+from segbanana.cache import DiskCache, content_key
+from segbanana.imaging.identity import scan_id
 
 ARRAYS = {"a": np.arange(1000, dtype=np.float16).reshape(10, 100).T}
 
@@ -112,5 +113,5 @@ def test_an_entry_whose_owner_cannot_be_recorded_is_not_stored(folder):
 @pytest.mark.parametrize("shape", [(70, 41, 9), (300, 211, 1), (40, 30, 1, 3)])
 def test_a_scan_has_one_name_however_it_is_stored(shape):
     voxels = np.random.default_rng(0).integers(0, 255, shape).astype(np.int16)
-    assert {owner_of(order.apply(voxels).astype(np.float32)) for order in ORDERS} == {owner_of(voxels)}
-    assert owner_of(voxels) != owner_of(np.random.default_rng(1).integers(0, 255, shape))
+    assert {scan_id(order.apply(voxels).astype(np.float32)) for order in ORDERS} == {scan_id(voxels)}
+    assert scan_id(voxels) != scan_id(np.random.default_rng(1).integers(0, 255, shape))

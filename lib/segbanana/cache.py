@@ -1,7 +1,7 @@
 """Arrays kept on disk under a key made from their inputs. Any entry may be deleted at any time.
 
-An entry's owners are the scans that it was derived from. Each has an empty file that names the entry, so that one
-scan can be purged, and so that processes can add owners without a lock.
+An entry's owners are the scans that it was derived from, by their `scan_id`. Each has an empty file that names the
+entry, so that one scan can be purged, and so that processes can add owners without a lock.
 """
 
 import contextlib
@@ -23,7 +23,6 @@ VERSION = 1
 SCRATCH_PREFIX = "segbanana-scratch-"
 """Of temporary folders that hold pixels, so that a purge finds those of a killed process."""
 Arrays = Mapping[str, NDArray]
-_SAMPLED = 32_000
 _CLAIM_SECONDS = 3600
 """A claim is made before its entry is written, so a young one may have no entry yet."""
 
@@ -42,15 +41,6 @@ def content_key(*parts: object) -> str:
         else:
             digest.update(f"{part!r}\0".encode())
     return digest.hexdigest()
-
-
-def owner_of(voxels: NDArray) -> str:
-    """Names a scan by a sample of its intensities, whatever its axis order, voxel type, header and labels."""
-    sizes = voxels.shape[:3]
-    count = round(_SAMPLED ** (1 / max(sum(size > 1 for size in sizes), 1)) / 2)
-    picks = [np.linspace(0, size - 1, count).astype(int) for size in sizes]
-    sample = voxels[np.ix_(*(np.union1d(pick, size - 1 - pick) for pick, size in zip(picks, sizes, strict=True)))]
-    return content_key(sorted(sizes), np.sort(sample.astype(np.float32) + 0, axis=None))[:32]
 
 
 def entries(root: Path) -> Iterator[tuple[Path, os.stat_result]]:

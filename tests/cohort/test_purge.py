@@ -13,13 +13,14 @@ from imaging.dicoms import VOXELS, write_cine, write_series
 from imaging.scans import make_grid
 from phantoms import patient, support, supports
 from segbanana import Settings, calibrate, segment
-from segbanana.cache import SCRATCH_PREFIX, DiskCache, owner_of
+from segbanana.cache import SCRATCH_PREFIX, DiskCache
 from segbanana.cohort.purging import contents
 from segbanana.context import RunContext
 from segbanana.datasets.scratch import Scratch
 from segbanana.datasets.support_set import SupportSet
 from segbanana.engines.gemini.prompts import Prompt
 from segbanana.engines.gemini.service import Service
+from segbanana.imaging.identity import scan_id
 from segbanana.models.features import load_models
 
 ARRAYS = {"a": np.arange(10)}
@@ -57,7 +58,7 @@ def test_a_purged_support_leaves_only_the_other_ones_features(request):
     oblique = make_grid(scan.grid.shape, scan.grid.spacing, (0, 0, 30))  # so that it is turned to face the query
     cases = support(replace(scan, grid=oblique), replace(truth, grid=oblique)), support(*other)
     segment(query, supports=SupportSet.of(cases), labels=["bright"], settings=Settings(agent={"rounds": 1}))
-    ours, theirs = (owner_of(case.volume.voxels) for case in cases)
+    ours, theirs = (scan_id(case.volume.voxels) for case in cases)
     before = contents()
     kinds = {("features", frozenset([ours])), ("features", frozenset([theirs])), ("atlases", frozenset([ours, theirs]))}
     assert {(entry.kind, entry.owners) for entry in before} == kinds
@@ -99,7 +100,7 @@ def test_hosted_replies_go_with_their_scan(monkeypatch):
 def test_entries_without_an_owner_go_too_and_that_is_said():
     store, scan = DiskCache("features", 1), patient(0)[0]
     store.put("earlier", ARRAYS), store.put("adopted", ARRAYS), store.put("shared", ARRAYS, ["another"])
-    store.get("adopted", ["another"]), store.get("shared", [owner_of(scan.voxels)])
+    store.get("adopted", ["another"]), store.get("shared", [scan_id(scan.voxels)])
     assert "what does not record its scan: 1 entry" in cache()
     assert "an earlier version's entries:\n  1 entry" in purge(scan)
     assert keys() == {"adopted"}
@@ -109,7 +110,7 @@ def test_every_series_and_frame_of_a_dicom_folder_is_purged(folder):
     write_cine(folder / "study", [VOXELS, VOXELS // 2])
     write_series(folder / "study/ct", VOXELS // 3, series=9)
     for n in (1, 2, 3, 4):
-        DiskCache("features", 1).put(f"key{n}", ARRAYS, [owner_of(VOXELS // n)])
+        DiskCache("features", 1).put(f"key{n}", ARRAYS, [scan_id(VOXELS // n)])
     cache("--purge", "study")
     assert keys() == {"key4"}
 
@@ -119,13 +120,13 @@ def test_a_damaged_series_keeps_no_other_in_the_cache_and_is_told(folder):
     damaged = next(write_series(folder / "study/cut", VOXELS // 2, series=9).iterdir())
     damaged.write_bytes(damaged.read_bytes()[:-20])
     for n in (1, 2):
-        DiskCache("features", 1).put(f"key{n}", ARRAYS, [owner_of(VOXELS // n)])
+        DiskCache("features", 1).put(f"key{n}", ARRAYS, [scan_id(VOXELS // n)])
     result = run("cache", "--purge", "study")
     assert (result.exit_code, "could not be read" in result.stderr, keys()) == (3, True, {"key2"})
 
 
 def test_a_purge_that_finds_nothing_says_so():
-    DiskCache("features", 1).put("key", ARRAYS, [owner_of(VOXELS)])
+    DiskCache("features", 1).put("key", ARRAYS, [scan_id(VOXELS)])
     told = purge(patient(0)[0])
     assert ("nothing in the cache came from" in told, "Removed" in told, keys()) == (True, False, {"key"})
 

@@ -8,9 +8,10 @@ from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
 
-from segbanana.cache import SCRATCH_PREFIX, VERSION, cache_folder, claims, entries, owner_of
+from segbanana.cache import SCRATCH_PREFIX, VERSION, cache_folder, claims, entries
 from segbanana.cohort.export import Export
 from segbanana.errors import SegBananaError
+from segbanana.imaging.identity import scan_id
 from segbanana.imaging.io.choice import Choice
 from segbanana.imaging.io.dicom.series import read_stack
 from segbanana.imaging.io.opening import blaming, decoding, open_raster
@@ -64,7 +65,7 @@ def _owners(raster: Raster) -> set[str]:
     for channel in (*range(raster.channels), *[None] * raster.colour):
         for array in Choice(channel=channel).pick(raster, every_frame=True).values():
             with suppress(Unusable):  # a blank frame was never segmented
-                owners.add(owner_of(checked(Volume(intensities_of(array), raster.grid)).voxels))
+                owners.add(scan_id(checked(Volume(intensities_of(array), raster.grid)).voxels))
     return owners
 
 

@@ -36,7 +36,7 @@ class CaseSource:
         pair = self.pair
         return read_case(pair.id, pair.image, pair.label, self.names, modality=self.modality, ignored=self.ignored)
 
-    def fingerprint(self) -> Hashable:
+    def stamp(self) -> Hashable:
         files = self.pair.image, self.pair.label, coverage_path(self.pair.label)
         return self.pair.id, *map(stamp_of, files), tuple(self.names.items()), self.modality, self.ignored
 
@@ -54,7 +54,7 @@ class CaseStore:
         """Read the cases that are new or changed, and forget those that are gone."""
         with self._lock:
             # Stamped before reading: a file that changes meanwhile is then read again next time.
-            wanted = {source.fingerprint(): source for source in sources}
+            wanted = {source.stamp(): source for source in sources}
             self._cases = {key: case for key, case in self._cases.items() if key in wanted}
             self._resident = {key: size for key, size in self._resident.items() if key in wanted}
             for key, source in wanted.items():

@@ -46,9 +46,9 @@ class FolderCase(CaseSource):
         except InputError as error:
             raise DamagedCase(self, str(error)) from error.__cause__
 
-    def fingerprint(self) -> Hashable:
+    def stamp(self) -> Hashable:
         tables = self.choice, tuple(self.regions.items()), tuple(self.colours.items())
-        return super().fingerprint(), tables, _members(self.pair.image), _members(self.pair.label)
+        return super().stamp(), tables, _members(self.pair.image), _members(self.pair.label)
 
 
 class DamagedCase(Exception):

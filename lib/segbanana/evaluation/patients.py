@@ -9,7 +9,7 @@ from scipy.cluster.hierarchy import DisjointSet
 from segbanana.datasets.case import SupportCase
 from segbanana.errors import InputError
 from segbanana.evaluation.case_table import column_by_case
-from segbanana.session.calibrating import fingerprint
+from segbanana.imaging.identity import is_same_scan, scan_id
 from segbanana.tables import read_table
 
 
@@ -39,11 +39,14 @@ def read_patients(path: Path, cases: Iterable[str]) -> dict[str, str]:
 
 def group_by_patient(cases: Sequence[SupportCase], patients: Mapping[str, str]) -> dict[SupportCase, str]:
     """A name for each case's patient, unique to that patient. Copies of one scan always share it."""
-    groups, first = DisjointSet(cases), dict[tuple[str, str], SupportCase]()
+    groups, first = DisjointSet(cases), dict[str, SupportCase]()
+    alike: dict[str, list[SupportCase]] = {}
     for case in cases:
-        groups.merge(case, first.setdefault(("scan", fingerprint(case.volume)), case))
+        earlier = alike.setdefault(scan_id(case.volume.voxels), [])
+        groups.merge(case, next((other for other in earlier if is_same_scan(other.volume, case.volume)), case))
+        earlier.append(case)
         if case.id in patients:
-            groups.merge(case, first.setdefault(("patient", patients[case.id]), case))
+            groups.merge(case, first.setdefault(patients[case.id], case))
     names: dict[SupportCase, str] = {}
     taken: set[str] = set()
     for case in cases:

@@ -10,7 +10,8 @@ import torch
 from cachetools import LRUCache
 from numpy.typing import NDArray
 
-from segbanana.cache import DiskCache, content_key, owner_of
+from segbanana.cache import DiskCache, content_key
+from segbanana.imaging.identity import scan_id
 from segbanana.imaging.view import View
 from segbanana.models.device import pick_device
 from segbanana.models.dino import Dino
@@ -28,7 +29,7 @@ _OWNERS: WeakKeyDictionary[View, str] = WeakKeyDictionary()
 def owner_in(view: View) -> str:
     """The scan that a view shows, as the cache names it."""
     if view not in _OWNERS:
-        _OWNERS[view] = owner_of(view.stack)
+        _OWNERS[view] = scan_id(view.stack)
     return _OWNERS[view]
 
 

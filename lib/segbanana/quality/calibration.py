@@ -9,8 +9,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from segbanana import __version__
-from segbanana.cache import DiskCache, content_key, owner_of
+from segbanana.cache import DiskCache, content_key
 from segbanana.datasets.stack import LabelledStack
+from segbanana.imaging.identity import scan_id
 from segbanana.imaging.labels import name_key
 from segbanana.settings import Settings
 
@@ -112,7 +113,7 @@ class FoldStore:
 
     def calibration(self, supports: Sequence[LabelledStack], query: LabelledStack) -> Calibration:
         """An export of the query itself is left out: its reference must not flatter the estimate."""
-        digests, scan = [case.digest for case in supports], owner_of(query.volume.voxels)
+        digests, scan = [case.digest for case in supports], scan_id(query.volume.voxels)
         names = [name for case in supports for name in case.annotation.known]
         exported = self.exported(digests, query.slicing.plane)
         folds = {whose.digest: fold for whose, fold in exported.items() if whose.scan != scan}

@@ -1,7 +1,5 @@
 """Segment a few supports from the others, so that the critic learns what its signals are worth on this task."""
 
-import functools
-import hashlib
 import os
 import warnings
 from collections.abc import Callable
@@ -9,14 +7,14 @@ from pathlib import Path
 
 import numpy as np
 
-from segbanana.cache import cache_folder, owner_of
+from segbanana.cache import cache_folder
 from segbanana.context import RunContext
 from segbanana.datasets.case import SupportCase
 from segbanana.datasets.folder import read_supports
 from segbanana.datasets.support_set import SupportSet
 from segbanana.errors import InputError, SegBananaError
+from segbanana.imaging.identity import is_same_scan, scan_id
 from segbanana.imaging.slicing import Plane, Slicing
-from segbanana.imaging.volume import Volume
 from segbanana.quality.calibration import LEAST_SAMPLES, SIGNALS, Calibration, FoldStore, RatedFold, respelled
 from segbanana.session.result import Result
 from segbanana.session.scene import choose_plane, stacked
@@ -81,35 +79,26 @@ def _calibrated(
     if _samples(folds) + sum(slicing.shape[0] * len(case.coverage) for case, slicing, _ in waiting) < LEAST_SAMPLES:
         return []  # no trial could help
 
-    @functools.cache
-    def scan(case: SupportCase) -> str:
-        context.check()
-        return fingerprint(case.volume)
-
     for case, slicing, rest in waiting:
         untried = _shown(case, slicing.axis).difference(*folds)
         enough = len(folds) >= MOST_FOLDS or (len(folds) >= FEWEST_FOLDS and _samples(folds) >= ENOUGH_SAMPLES)
         if enough and not untried:
             continue
-        size = sorted(case.volume.grid.shape)
-        others = tuple(
-            other
-            for other in cases.cases
-            if other is not case and (sorted(other.volume.grid.shape) != size or scan(other) != scan(case))
-        )
+        context.check()
+        others = tuple(other for other in cases.cases if not is_same_scan(other.volume, case.volume))
         wanted = untried if enough else {k for k, known in case.coverage.items() if known.axis in (None, slicing.axis)}
         if not any(wanted & _shown(other, stacked(other, slicing).slicing.axis) for other in others):
             continue
         had = [other.digest for other in others]
         if 2 * len(set(had)) < len(set(rest)):  # mostly copies of itself, so the trial would never count
             continue
-        fold_count = min(MOST_FOLDS if min(size) == 1 else FEWEST_FOLDS, len(cases.cases))
+        fold_count = min(MOST_FOLDS if min(case.volume.grid.shape) == 1 else FEWEST_FOLDS, len(cases.cases))
         part = context.span(min(len(folds) / fold_count, 1), min((len(folds) + 1) / fold_count, 1))
         session = Session(
             case.volume, supports=SupportSet(others, cases.labels), plane=slicing.plane, settings=settings
         )
         folds.append(fold_of(session.run(part), case))
-        store.put(case.digest, slicing.axis, had, folds[-1], {owner_of(x.volume.voxels) for x in (case, *others)})
+        store.put(case.digest, slicing.axis, had, folds[-1], {scan_id(x.volume.voxels) for x in (case, *others)})
         if store.get(case.digest, slicing.axis, had) is None:
             raise SegBananaError(
                 f"The calibration cannot be kept in {cache_folder()}. "
@@ -125,14 +114,6 @@ def _samples(folds: list[RatedFold]) -> int:
 def _shown(case: SupportCase, axis: int) -> set[str]:
     masks = case.segmentation.masks
     return {name for name, known in case.coverage.items() if known.axis in (None, axis) and masks[name].inside.size}
-
-
-def fingerprint(volume: Volume) -> str:
-    """The same for one scan in any axis order and voxel type."""
-    digest = hashlib.sha256()
-    for pixels in Slicing.of(volume.grid, "axial").to_stack(volume.voxels):
-        digest.update(np.ascontiguousarray(pixels, dtype=np.float32).tobytes())
-    return digest.hexdigest()
 
 
 def fold_of(result: Result, case: SupportCase) -> RatedFold:

@@ -11,7 +11,7 @@ from google.genai import types
 from pydantic import BaseModel, ValidationError
 
 from segbanana.agent.task import Failure
-from segbanana.cache import DiskCache, content_key, owner_of
+from segbanana.cache import DiskCache, content_key
 from segbanana.context import RunContext
 from segbanana.engines.gemini.connection import connect
 from segbanana.engines.gemini.faults import NotSent, Transient, Unusable, classify
@@ -19,6 +19,7 @@ from segbanana.engines.gemini.ledger import TOKENS_A_PICTURE, Ledger, cost
 from segbanana.engines.gemini.pacing import pacer_for
 from segbanana.engines.gemini.prompts import Prompt
 from segbanana.errors import Cancelled, InputError, ModelError
+from segbanana.imaging.identity import scan_id
 from segbanana.settings import Price, Settings
 
 Item = TypeVar("Item")
@@ -62,7 +63,7 @@ class Service:
 
     def about(self, *scans: np.ndarray) -> None:
         """The voxels of every scan that later prompts may show, so that a purge of any other spares their replies."""
-        self._owners = frozenset(map(owner_of, scans))
+        self._owners = frozenset(map(scan_id, scans))
 
     def start_run(self) -> None:
         """Each run has its own cap."""

@@ -3,9 +3,10 @@
 from collections.abc import Callable
 from pathlib import Path
 
-from segbanana.cache import cache_folder, owner_of
+from segbanana.cache import cache_folder
 from segbanana.datasets.support_set import SupportSet
 from segbanana.errors import InputError, SegBananaError
+from segbanana.imaging.identity import scan_id
 from segbanana.quality.calibration import METHOD, Calibration, Exported, FoldStore, respelled
 from segbanana.session.trajectories.reading import Export, read_exports
 from segbanana.settings import Settings
@@ -34,7 +35,7 @@ def calibrate_from(folder: Path, supports: SupportSet, settings: Settings, warn:
         }
         if not (fitted := Calibration.fit(list(folds.values())).offsets):
             continue
-        store.put_exported(digests, plane, folds, {owner_of(case.volume.voxels) for case in supports.cases})
+        store.put_exported(digests, plane, folds, {scan_id(case.volume.voxels) for case in supports.cases})
         if not store.exported(digests, plane):
             raise SegBananaError(
                 f"The calibration cannot be kept in {cache_folder()}. "

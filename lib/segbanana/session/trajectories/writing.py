@@ -8,9 +8,9 @@ from collections.abc import Iterable, Mapping
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from segbanana.cache import owner_of
 from segbanana.datasets.case import SupportCase
 from segbanana.errors import InputError, SegBananaError
+from segbanana.imaging.identity import scan_id
 from segbanana.quality.calibration import METHOD
 from segbanana.session.trajectories.rows import Pictures, Row, TrajectoryRows, rating_rows
 
@@ -31,7 +31,7 @@ def export_files(result: "Result", truth: SupportCase | None = None) -> dict[str
         "format": FORMAT,
         "version": VERSION,
         "image": report["image"],
-        "scan": owner_of(result.volume.voxels),
+        "scan": scan_id(result.volume.voxels),
         "case": truth and truth.digest,
         "plane": history.slicing.plane,
         "slice_axis": report["slice_axis"],
