@@ -21,6 +21,8 @@ def read(tmp_path, content, **options):
         PLAIN,
         PLAIN.encode("utf-8-sig"),
         PLAIN.replace(",", "\t").encode("utf-16"),
+        f"\ufeff{PLAIN}".encode("utf-16-be"),
+        "Bern, Zürich, 2024\ncase;site name;dose\na;Zürich;1,5\nb;;2,5\n",
         PLAIN.replace(",", ";").replace("\n", "\r\n"),
         PLAIN.replace("\n", "\r"),
         "sep=;\nOur cohort, 2024\n\nsite name;CASE\nZürich;a\n;b",

@@ -1,5 +1,6 @@
 """Every setting, typed and validated. The defaults, with what each is for, are in configs/default.toml."""
 
+import json
 import os
 import sys
 import tomllib
@@ -144,7 +145,7 @@ def _read(config: Path) -> dict[str, Any]:
     try:
         content = config.read_bytes()
         # Windows editors write a byte order mark, and PowerShell writes UTF-16.
-        text = content.decode("utf-16" if content[:2] in (b"\xff\xfe", b"\xfe\xff") else "utf-8-sig")
+        text = content.decode(json.detect_encoding(content))
         return tomllib.loads(text.replace("\r\n", "\n").replace("\r", "\n"))
     except OSError as error:
         raise InputError(f"it cannot be read: {error.strerror}. Check the path.") from None

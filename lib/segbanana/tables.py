@@ -2,6 +2,7 @@
 
 import csv
 import io
+import json
 import re
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
@@ -48,7 +49,7 @@ class Table:
 def read_table(path: Path, required: Sequence[str], *, ragged: bool = False) -> Table:
     """The header is the first line that names the `required` columns. `ragged` drops cells that lie beyond it."""
     text = _read_text(path)
-    for delimiter in DELIMITERS:
+    for delimiter in DELIMITERS:  # csv.Sniffer is misled by a title row, and by commas in a table of semicolons
         records = _records(path, text, delimiter)
         start = next((n for n, row in enumerate(records) if {*map(_key, required)} <= {*map(_key, row.cells)}), None)
         if start is not None:
@@ -88,7 +89,7 @@ def csv_bytes(rows: Iterable[Mapping[str, Any]], *, keep_signs: bool = False) ->
 def _read_text(path: Path) -> str:
     try:
         content = path.read_bytes()
-        text = content.decode("utf-16" if content[:2] in (b"\xff\xfe", b"\xfe\xff") else "utf-8-sig")
+        text = content.decode(json.detect_encoding(content))
     except OSError as error:
         raise InputError(f"{path}: cannot read it ({error.strerror}). Check the path.") from error
     except UnicodeDecodeError:
