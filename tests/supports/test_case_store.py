@@ -4,6 +4,7 @@ import os
 import tempfile
 import tracemalloc
 import weakref
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -113,3 +114,20 @@ def test_no_room_for_scratch_files_is_explained(tmp_path, monkeypatch):
     monkeypatch.setattr(tempfile, "TemporaryFile", full)
     with pytest.raises(SegBananaError, match=r"Support a: .*No space left"):
         read_supports(make_folder(tmp_path))
+
+
+@pytest.mark.skipif(not Path("/dev/fd").is_dir(), reason="counts open files in /dev/fd")
+def test_many_arrays_share_few_open_files_and_give_them_back(monkeypatch):
+    def open_files():
+        gc.collect()
+        return len(list(Path("/dev/fd").iterdir()))
+
+    monkeypatch.setattr(scratch, "FILE_BYTES", 64 * 200)
+    before, store = open_files(), scratch.Scratch()
+    arrays = [np.arange(n, n + 6).reshape((2, 3), order="CF"[n % 2]) for n in range(1000)]
+    held = [store.store(array) for array in arrays]
+    assert open_files() <= before + 6
+    assert all(map(np.array_equal, held, arrays))
+    assert not any(array.flags.writeable for array in held)
+    del held, store
+    assert open_files() <= before
