@@ -3,7 +3,9 @@
 import json
 from collections.abc import Mapping
 from pathlib import Path
-from typing import Any
+from typing import Any, Literal
+
+from pydantic import BaseModel, Field, NonNegativeInt, ValidationError
 
 from segbanana.atomic import atomic_path
 from segbanana.datasets.case import Coverage
@@ -15,6 +17,16 @@ from segbanana.imaging.labels import name_key
 VERSION = 1
 
 
+class _Slices(BaseModel, strict=True, extra="forbid"):
+    axis: int = Field(ge=0, le=2)
+    slices: list[NonNegativeInt]
+
+
+class _File(BaseModel):
+    version: Literal[1]
+    labels: dict[str, Literal["all"] | _Slices]
+
+
 def coverage_path(label: Path) -> Path:
     return label.with_name(f"{split_ending(label.name)[0]}.coverage.json")
 
@@ -22,28 +34,27 @@ def coverage_path(label: Path) -> Path:
 def read_coverage(path: Path) -> dict[str, Coverage]:
     """Coverage by label name. Raises InputError for another version or a malformed entry."""
     content = read_json_object(path)
-    if content.get("version") != VERSION:
-        raise InputError(
-            f'{path}: expected "version": {VERSION}, got {json.dumps(content.get("version"))}. '
-            "Correct it, or upgrade SegBanana if a newer one wrote the file."
-        )
-    if not isinstance(labels := content.get("labels"), dict):
-        raise InputError(f'{path}: it has no "labels" table. Write "labels": {{"liver": "all"}}.')
+    try:
+        labels = _File.model_validate(content).labels
+    except ValidationError as error:
+        raise InputError(f"{path}: {_explain(error.errors()[0]['loc'], content)}") from None
     if len({name_key(name) for name in labels} - {""}) < len(labels):
         raise InputError(f"{path}: a label's name is blank, or is given twice in different spellings. Keep one.")
-    return {name: _entry(entry, name, path) for name, entry in labels.items()}
+    return {name: Coverage() if x == "all" else Coverage(x.axis, frozenset(x.slices)) for name, x in labels.items()}
 
 
-def _entry(entry: Any, name: str, path: Path) -> Coverage:
-    if entry == "all":
-        return Coverage()
-    match entry:
-        case {"axis": axis, "slices": [*slices], **others} if not others:
-            if all(type(n) is int and n >= 0 for n in (axis, *slices)) and axis < 3:
-                return Coverage(axis, frozenset(slices))
-    raise InputError(
-        f'{path}: the entry for "{name}" is malformed. '
-        'Write "all", or {"axis": 2, "slices": [10, 11]} with axis 0, 1 or 2 and slices counted from 0.'
+def _explain(place: tuple[int | str, ...], content: dict[str, Any]) -> str:
+    match place:
+        case ("labels", name, *_):
+            return (
+                f'the entry for "{name}" is malformed. '
+                'Write "all", or {"axis": 2, "slices": [10, 11]} with axis 0, 1 or 2 and slices counted from 0.'
+            )
+        case ("labels",):
+            return 'it has no "labels" table. Write "labels": {"liver": "all"}.'
+    return (
+        f'expected "version": {VERSION}, got {json.dumps(content.get("version"))}. '
+        "Correct it, or upgrade SegBanana if a newer one wrote the file."
     )
 
 

@@ -1,5 +1,7 @@
 """Which format a file name stands for."""
 
+import unicodedata
+
 NIFTI = (".nii.gz", ".nii")
 NRRD = (".seg.nrrd", ".nrrd", ".nhdr")
 METAIMAGE = (".mha", ".mhd")
@@ -19,3 +21,7 @@ def split_ending(name: str) -> tuple[str, str]:
         if name[-len(ending) :].lower() == ending:
             return name[: -len(ending)], ending
     return name, ""
+
+
+def stem_of(name: str) -> str:
+    return unicodedata.normalize("NFC", split_ending(name)[0])  # macOS stores accents apart from their letters
