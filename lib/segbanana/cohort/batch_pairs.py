@@ -6,9 +6,10 @@ from segbanana.cohort.batch.job import Options
 from segbanana.cohort.batch.listing import list_cases
 from segbanana.cohort.batch.state import Folder
 from segbanana.cohort.mask_pairs import MaskPair, reports_in
-from segbanana.datasets.layout import files_by_stem, stem_of
+from segbanana.datasets.layout import files_by_stem
 from segbanana.errors import InputError
 from segbanana.imaging.io.choice import Choice
+from segbanana.imaging.io.endings import stem_of
 
 
 def is_batch(masks: Path) -> bool:

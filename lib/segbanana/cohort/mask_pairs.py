@@ -9,11 +9,13 @@ from typing import Any
 from segbanana.datasets.dataset_json import Dataset, read_dataset_json
 from segbanana.datasets.datastore import INDEX_NAME, Datastore, read_datastore
 from segbanana.datasets.json_file import read_json_object
-from segbanana.datasets.layout import LABEL_SUFFIX, contents_of, files_by_stem, shown_stem, some_of, stem_of
+from segbanana.datasets.layout import contents_of, files_by_stem, shown_stem, some_of
+from segbanana.datasets.pairing import case_of, image_of, meanings, unpaired
 from segbanana.errors import InputError
 from segbanana.imaging.io import split_ending
 from segbanana.imaging.io.choice import Choice
 from segbanana.imaging.io.dicom.files import is_dicom
+from segbanana.imaging.io.endings import stem_of
 
 _REPORT = re.compile(r"(.*?)(\.frame-\d+)?\.report\.json")
 
@@ -47,7 +49,8 @@ def find_masks(
         raise InputError(f"The scans or the masks cannot be listed ({error.strerror}). Check who owns them.") from None
     found: dict[str, list[Path]] = {}
     for stem, files in labels.items():
-        found.setdefault(_scan_of(stem, files[0], scans, dataset, channel), []).extend(files)
+        scan = image_of(stem, files[0], scans, dataset, channel, corrections=True)
+        found.setdefault(stem if scan is None else scan, []).extend(files)
     if not found.keys() & scans.keys():
         raise InputError(
             f"None of the {len(found)} masks has a scan with the same name. "
@@ -56,16 +59,14 @@ def find_masks(
     pairs = []
     for place, (scan, files) in enumerate(found.items(), 1):
         own = scans.get(scan, [])
-        stem = scan[:-5] if scan[:-5] in labels and re.search(r"_\d{4}$", scan) else scan  # nnU-Net's channel
-        files = [file for file in files if file.name in datastore.label_files] or files
+        stem, files = case_of(scan, labels), datastore.current(files)
         stems = [*((x.parent, split_ending(x.name)[0]) for x in files), (files[0].parent, stem)]
         told = next(filter(None, map(reports.get, stems)), ())
         case = shown_stem(stem, (own or files)[0], place)
         pairs.append(
             MaskPair(case, stem, own, files, datastore.names.get(stem, {}), told, dataset.choice(stem, channel))
         )
-    measured = {pair.stem for pair in pairs}
-    bare = [x for x in scans if x not in found and re.sub(r"_\d{4}$", "", x) not in measured]
+    _, bare = unpaired(scans, found, {pair.stem for pair in pairs})
     shown = [shown_stem(stem, scans[stem][0], place) for place, stem in enumerate(bare, len(pairs) + 1)]
     return pairs, dataset, [f"Scans without a mask were left out: {some_of(shown)}."] if bare else []
 
@@ -120,26 +121,25 @@ def _by_case(
     else:
         scans = files_by_stem(images) if images.is_dir() else {}
         labels = files_by_stem(masks) if masks.is_dir() else {stem_of(masks.name): [masks]}
-        paired = any(_scan_of(stem, files[0], scans, Dataset(), None) in scans for stem, files in labels.items())
+        paired = any(
+            stem in scans or image_of(stem, files[0], scans, Dataset(), None, corrections=True)
+            for stem, files in labels.items()
+        )
         is_series = any(is_dicom(file) for files in scans.values() for file in files)
         if images.is_file() or (not paired and (masks.is_file() or is_series)):
             scans = {(stem := stem_of(images.resolve().name if images.is_dir() else images.name)): [images]}
-            own = [x for name, files in labels.items() for x in files if stem in _meanings(name) and x != images]
+            own = [
+                x
+                for name, files in labels.items()
+                for x in files
+                if stem in meanings(name, corrections=True) and x != images
+            ]
             return scans, {stem: own or [masks]}  # else a folder with one mask a structure
     # Masks may lie among the scans, and so do a server's own folders.
     if masks and masks.resolve() == images.resolve():
-        labels = {x: files for x, files in labels.items() if any(y != x and y in scans for y in _meanings(x))}
+        labels = {
+            x: files for x, files in labels.items() if any(y != x and y in scans for y in meanings(x, corrections=True))
+        }
         scans = {stem: files for stem, files in scans.items() if stem not in labels}
     scans = {x: files for x, files in scans.items() if not (x in ("labels", "segbanana") and files[0].is_dir())}
     return scans, labels
-
-
-def _meanings(stem: str) -> tuple[str, ...]:
-    """The scans' names that a mask's may stand for. Slicer saves a correction as case.nii.gz.seg.nrrd."""
-    return stem, stem_of(stem), LABEL_SUFFIX.sub("", stem_of(stem))
-
-
-def _scan_of(stem: str, mask: Path, scans: Mapping[str, list[Path]], dataset: Dataset, channel: int | None) -> str:
-    listed = stem_of(dataset.images_by_label.get(mask.name, ""))
-    names = (listed, *_meanings(stem), f"{stem}_{dataset.choice(stem, channel).channel or 0:04}")
-    return next((name for name in names if name in scans and scans[name] != [mask]), stem)

@@ -20,6 +20,9 @@ class Datastore:
     label_files: frozenset[str] = frozenset()
     """The current ones: a label submitted again in another format leaves the older file behind."""
 
+    def current(self, labels: list[Path]) -> list[Path]:
+        return [file for file in labels if file.name in self.label_files] or labels
+
 
 def read_datastore(path: Path) -> Datastore:
     content = read_json_object(path)

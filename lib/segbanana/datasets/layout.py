@@ -1,20 +1,23 @@
 """Find the image and label pairs in a supports folder, whichever tool laid it out."""
 
-import re
-import unicodedata
 from dataclasses import dataclass
 from pathlib import Path
 
 from segbanana.datasets.dataset_json import Dataset
 from segbanana.datasets.datastore import Datastore
+from segbanana.datasets.pairing import case_of, image_of, unpaired
 from segbanana.errors import InputError
 from segbanana.imaging.io import split_ending
 from segbanana.imaging.io.dicom.files import is_dicom
 from segbanana.imaging.io.dicom.privacy import identifiers_in, redact
+from segbanana.imaging.io.endings import stem_of
 
 MOST_SUPPORTS = 5000
-LABEL_SUFFIX = re.compile(r"[_-](masks?|seg|segmentation|labels?|gt)$", re.IGNORECASE)
 _Files = dict[str, list[Path]]
+
+
+class ChannelsUnused(str):
+    """The warning that only the first of several channels is used."""
 
 
 @dataclass(frozen=True)
@@ -36,12 +39,10 @@ def find_pairs(
     places = {stem: place for place, stem in enumerate(images, 1)}
     pairs, warnings, orphans, used = [], [], [], set()
     for place, (stem, files) in enumerate(labels.items(), 1):
-        listed = stem_of(dataset.images_by_label.get(files[0].name, ""))
-        own = dataset.choice(stem, channel).channel or 0
-        names = (listed, stem, f"{stem}_{own:04}", LABEL_SUFFIX.sub("", stem))
-        match = next((name for name in names if name in images), None)
+        match = image_of(stem, files[0], images, dataset, channel)
         if match is None and f"{stem}_0000" in images:
             if f"{stem}_0001" in images:
+                own = dataset.choice(stem, channel).channel or 0
                 raise InputError(f"{folder}: {stem} has no channel {own}. Choose another with --channel N.")
             match = f"{stem}_0000"
         if match is None:
@@ -49,7 +50,7 @@ def find_pairs(
             continue
         used.add(match)
         id = shown_stem(stem, images[match][0], places[match])
-        files = [file for file in files if file.name in datastore.label_files] or files
+        files = datastore.current(files)
         if skip_damaged and len(files) + len(images[match]) > 2:
             warnings.append(f"Support {id} was left out. It has two images or two labelmaps. Keep one of each.")
         else:
@@ -61,15 +62,16 @@ def find_pairs(
             f"{folder}: none of the {len(labels)} labelmaps in {label_dir}/ has an image with the same name. "
             "Name each pair alike, as in images/case1.nii.gz and labels/case1.nii.gz."
         )
-    cases = {stem[:-5] for stem in used if re.search(r"_\d{4}$", stem)} & labels.keys()
-    channels = {stem for stem in images.keys() - used if re.sub(r"_\d{4}$", "", stem) in cases}
+    cases = {case_of(stem, labels) for stem in used if case_of(stem, labels) != stem}
+    channels, unlabelled = unpaired(images, used, cases)
     if channels and channel is None:
-        warnings.append("The supports have several channels; only the first (_0000) is used. --channel picks another.")
+        text = "The supports have several channels; only the first (_0000) is used. --channel picks another."
+        warnings.append(ChannelsUnused(text))
     if orphans:
         warnings.append(f"Support labels without an image were left out: {some_of(orphans)}.")
     # A datastore holds the studies still to be labelled as well.
-    if label_dir != "final" and (unlabelled := sorted(images.keys() - used - channels)):
-        shown = [shown_stem(stem, images[stem][0], places[stem]) for stem in unlabelled]
+    if label_dir != "final" and unlabelled:
+        shown = [shown_stem(stem, images[stem][0], places[stem]) for stem in sorted(unlabelled)]
         warnings.append(f"Support images without a label were left out: {some_of(shown)}.")
     return pairs, warnings
 
@@ -93,10 +95,6 @@ def contents_of(folder: Path, datastore: Datastore) -> tuple[_Files, _Files, str
         f"{folder}: it is not a supports folder. "
         "It needs images/ and labels/, or imagesTr/ and labelsTr/, or scans beside labels/final/."
     )
-
-
-def stem_of(name: str) -> str:
-    return unicodedata.normalize("NFC", split_ending(name)[0])  # macOS stores accents apart from their letters
 
 
 def _entries(directory: Path) -> list[Path]:
