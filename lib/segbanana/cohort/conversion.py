@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 
 from segbanana.imaging.grid import Grid
 from segbanana.imaging.io import nifti
-from segbanana.imaging.io.dicom.series import read_stack
+from segbanana.imaging.io.dicom.series import UnevenSlices, read_stack
 from segbanana.imaging.io.dicom.stacks import Stack
 from segbanana.imaging.io.limits import check_voxels
 from segbanana.imaging.io.raster import Header
@@ -20,7 +20,7 @@ _RGB = np.dtype([(channel, np.uint8) for channel in "RGB"])
 def convert(stack: Stack) -> tuple[bytes, str, int, list[str]]:
     """The file's content, its ending, how many slices it has, and warnings."""
     raster = read_stack(stack)
-    header, warnings = raster.header, [x for x in raster.warnings if "unevenly spaced" not in x]
+    header, warnings = raster.header, [x for x in raster.warnings if not isinstance(x, UnevenSlices)]
     voxels = raster.array.reshape((*header.grid.shape, raster.frames, raster.channels), order="F")
     if not header.grid.physical:  # a NIfTI with frames would claim pixels of one millimetre
         return _nrrd(voxels[:, :, 0], None), ".nrrd", 1, warnings

@@ -55,7 +55,7 @@ def measure_case(pair: MaskPair, dataset: Dataset, choice: Choice, plane: Plane 
         cause = str(error) if isinstance(error, SegBananaError) else f"unexpected {type(error).__name__}."
         found = Measured(error=" ".join(cause.splitlines()))
     private = frozenset().union(*(identifiers_in(path, most_files=1) for path in pair.images))
-    found.warnings = [redact(text.replace(f"Support {pair.case}", "it"), private) for text in found.warnings]
+    found.warnings = [redact(text, private) for text in found.warnings]
     return replace(found, warnings=[*dict.fromkeys(found.warnings)], error=found.error and redact(found.error, private))
 
 
@@ -89,6 +89,7 @@ def _frames(pair: MaskPair, dataset: Dataset, choice: Choice, warnings: list[str
             ignored=dataset.ignored,
             regions=None if names else dataset.regions,
             colours=dataset.colours,
+            called="it",
         )
         renamed = segmented_names(case.segmentation, segmented)
         coverage = {renamed[name]: known for name, known in case.coverage.items()}

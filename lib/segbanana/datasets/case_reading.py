@@ -36,24 +36,26 @@ def read_case(
     ignored: str | None = None,
     regions: Mapping[str, tuple[int, ...]] | None = None,
     colours: Mapping[Colour, str] | None = None,
+    called: str | None = None,
 ) -> SupportCase:
     """Without `coverage` or a coverage file beside `label`, the case is complete for the labels it shows.
 
     Slices that hold the label named `ignored` count as unlabelled. `regions` lists the stored values that make up
-    each of `names`, as in nnU-Net. Raises InputError for unusable files.
+    each of `names`, as in nnU-Net. `called` is how warnings refer to the case. Raises InputError for unusable files.
     """
     volume = read_volume(image)
     found = read_segmentation(label, volume, None if regions else names, colours=colours)
     if regions:
         found = _as_regions(found, regions, names or {})
     shape, warnings, origin = volume.grid.shape, list(found.warnings), f"Support {id}"
+    called = called or origin
     if coverage is None and isinstance(label, str | os.PathLike) and (sidecar := coverage_path(Path(label))).exists():
         coverage, origin = read_coverage(sidecar), redact(str(sidecar), Header.of(volume).private)
     labels = {name_key(x.name): x for x in found.labels if x.name != ignored}
     labels = {key: x for key, x in labels.items() if key not in _NOT_STRUCTURES}
     masks = {x.name: found.masks[x.name] for x in labels.values()}
     if names and (strangers := [str(x.value) for x in labels.values() if not x.named]):
-        warnings.append(f"Support {id} holds values that its label table does not name: {', '.join(strangers)}.")
+        warnings.append(f"{called} holds values that its label table does not name: {', '.join(strangers)}.")
     if coverage is None:
         whole = _outside(found.masks[ignored]) if ignored in found.masks and ignored else Coverage()
         coverage = {name: whole for name, mask in masks.items() if mask.count}
@@ -72,7 +74,7 @@ def read_case(
             masks.setdefault(spelling, empty_mask(shape))
             known[spelling] = part
     if unlisted := [name for name, mask in masks.items() if mask.count and name not in known]:
-        warnings.append(f"Support {id} shows labels that its coverage leaves out, unused: {', '.join(unlisted)}.")
+        warnings.append(f"{called} shows labels that its coverage leaves out, unused: {', '.join(unlisted)}.")
     segmentation = Segmentation(volume.grid, with_unique_values(list(labels.values())), masks, tuple(warnings))
     return SupportCase(id, volume, segmentation, known, _digest(volume, masks, known), modality or volume.modality)
 

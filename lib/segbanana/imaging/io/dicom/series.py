@@ -20,6 +20,10 @@ from segbanana.imaging.io.raster import Header, Raster, Unusable, grid_of, in_8_
 _LEAST_TILT_DEGREES = 0.1
 
 
+class UnevenSlices(str):
+    """The warning that slices are unevenly spaced, which no longer holds once they are resampled."""
+
+
 def read(path: Path, choice: Choice) -> Raster:
     with quietly():
         stack = choose(stacks_in(path), choice)
@@ -126,8 +130,9 @@ def _geometry(stack: Stack, array: NDArray) -> tuple[Header, list[str]]:
     uneven = off > MATCH_TOLERANCE * grid.spacing.min()
     if uneven:
         gaps = np.diff(positions @ normal)
-        warnings.append(
+        warning = UnevenSlices(
             f"its slices are unevenly spaced or some are missing: gaps run from {gaps.min():.3g} to "
             f"{gaps.max():.3g} mm. Only DICOM SEG (.dcm) keeps that; other formats move a slice by up to {off:.2g} mm."
         )
+        warnings.append(warning)
     return Header(grid, rival=rival, dicom=stack, slice_positions=positions if uneven else None), warnings
