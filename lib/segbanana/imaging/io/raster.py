@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING
+from typing import Protocol
 
 import numpy as np
 from nibabel.nifti1 import Nifti1Header
@@ -10,9 +10,6 @@ from numpy.typing import NDArray
 
 from segbanana.imaging.grid import Grid
 from segbanana.imaging.volume import Volume
-
-if TYPE_CHECKING:
-    from segbanana.imaging.io.dicom.stacks import Stack
 
 RAS_TO_LPS = np.diag([-1.0, -1.0, 1.0, 1.0])
 """Its own inverse."""
@@ -27,6 +24,17 @@ class Unusable(Exception):
         self.quoted = quoted
 
 
+class DicomSource(Protocol):
+    """What code outside dicom/ may know of the series that a scan was read from."""
+
+    @property
+    def key(self) -> str: ...
+    @property
+    def modality(self) -> str: ...
+    @property
+    def private(self) -> frozenset[str]: ...
+
+
 @dataclass(frozen=True, eq=False)
 class Header:
     """How a source stated its geometry, so that a writer can state it the same way."""
@@ -36,7 +44,7 @@ class Header:
     nifti: Nifti1Header | None = None
     rival: Grid | None = None
     """Where other programs put the same voxels, if a NIfTI's qform and sform disagree or a gantry was tilted."""
-    dicom: "Stack | None" = None
+    dicom: DicomSource | None = None
     slice_positions: NDArray | None = None
     """As in `Volume`."""
     frames: int = 1
@@ -45,7 +53,7 @@ class Header:
     @property
     def private(self) -> frozenset[str]:
         """The patient's names and ids, which no message may show."""
-        return self.dicom.first.private if self.dicom else frozenset()
+        return self.dicom.private if self.dicom else frozenset()
 
     @classmethod
     def of(cls, volume: Volume) -> "Header":

@@ -39,7 +39,7 @@ def read_chosen(source: ImageSource, choice: Choice, *, every_frame: bool = Fals
         raster = open_raster(source, choice)
         header, notes, modality = replace(raster.header, frames=raster.frames), raster.warnings, None
         if header.dicom:
-            name, modality = f"DICOM series {header.dicom.key}", header.dicom.first.modality or None
+            name, modality = f"DICOM series {header.dicom.key}", header.dicom.modality or None
         elif choice.series is not None:
             notes += (f"it is not DICOM, so the choice of series {choice.series} was not used.",)
         has_one = raster.channels == 1 and (raster.frames == 1 or choice.frame is not None or every_frame)

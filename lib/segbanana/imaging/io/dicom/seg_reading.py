@@ -12,6 +12,7 @@ from segbanana.imaging.io.dicom import cielab
 from segbanana.imaging.io.dicom.files import frame_value, quietly, read_dataset, reading
 from segbanana.imaging.io.dicom.pixels import stored_values
 from segbanana.imaging.io.dicom.planes import Plane, planes_of
+from segbanana.imaging.io.dicom.stacks import Stack
 from segbanana.imaging.io.placement import Placement
 from segbanana.imaging.io.raster import Header, Unusable
 from segbanana.imaging.labels import Label
@@ -58,7 +59,7 @@ def _label(segment: Any) -> Label:
 
 def _drawn_on(volume: Volume, dataset: Any, planes: list[Plane], warnings: list[str]) -> list[Plane]:
     """Without the planes that were drawn on another frame of a 4D series."""
-    if not (stack := Header.of(volume).dicom):
+    if not isinstance(stack := Header.of(volume).dicom, Stack):
         return planes
     series = {str(item.SeriesInstanceUID) for item in dataset.get("ReferencedSeriesSequence") or ()}
     if series and not series & {plane.instance.series_uid for plane in stack.planes}:

@@ -12,6 +12,7 @@ from segbanana.imaging.io.dicom import cielab
 from segbanana.imaging.io.dicom.files import quietly, read_dataset
 from segbanana.imaging.io.dicom.pixels import save
 from segbanana.imaging.io.dicom.planes import Plane
+from segbanana.imaging.io.dicom.stacks import Stack
 from segbanana.imaging.io.raster import Header, Unusable
 from segbanana.imaging.labels import Label
 from segbanana.imaging.segmentation import Segmentation
@@ -31,7 +32,7 @@ _SERIES_OFFSET = 1000
 def source_planes(like: Volume) -> list[Plane]:
     """One for each K. Raises Unusable where a SEG would have nothing to refer to."""
     stack = Header.of(like).dicom
-    if not stack:
+    if not isinstance(stack, Stack):
         raise Unusable(f"a DICOM SEG refers to its source series, but {like.name} is not DICOM. Use .seg.nrrd.")
     if not (stack.planes[0].oriented and stack.first.uid and stack.first.series_uid):
         raise Unusable(f"{like.name} lacks the positions or UIDs that a DICOM SEG refers to. Use .seg.nrrd.")

@@ -30,6 +30,14 @@ class Stack:
     def first(self) -> Instance:
         return self.planes[0].instance
 
+    @property
+    def modality(self) -> str:
+        return self.first.modality
+
+    @property
+    def private(self) -> frozenset[str]:
+        return self.first.private
+
     @cached_property
     def slices(self) -> list[list[Plane]]:
         """The planes at each place, in order of time. As in ITK, places rise along the normal, or follow one file."""
