@@ -21,6 +21,8 @@ MOST_DRIFT = 0.2
 """The share of the mask that an editor may redraw where it was to stay. Beyond that, it has not understood."""
 MOST_TAKEN = 0.25
 """The share of a neighbouring label that an edit may take."""
+RING_HOLE = 0.1
+"""A mask is a ring if it has a hole of more than this share of its area."""
 
 
 def measured_checks(request: VerifyRequest) -> tuple[Check, ...]:
@@ -72,7 +74,11 @@ def _plausible(task: Task, correction: Correction, before: Pixels, after: Pixels
     old_holes, new_holes = _pieces(holes(before)), _pieces(holes(after))
     if punched := [hole for hole in new_holes if before[hole].all()]:
         return Check("plausible", False, "It has a new hole.", region_of(punched[0]))
-    if any(hole.sum() > 0.1 * before.sum() for hole in old_holes) and not new_holes and correction.kind != "fill_hole":
+    if (
+        any(hole.sum() > RING_HOLE * before.sum() for hole in old_holes)
+        and not new_holes
+        and correction.kind != "fill_hole"
+    ):
         return Check("plausible", False, "It was a ring, and is one no more.")
     if len(new) != len(old) or correction.kind in ("close_ring", "fill_hole"):  # then the outlines are not alike
         return Check("plausible", True, "Its pieces and holes changed only as was asked.")

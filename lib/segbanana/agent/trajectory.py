@@ -13,7 +13,7 @@ from segbanana.imaging.shapes import argmax_labels
 
 @dataclass(frozen=True, slots=True)
 class PackedMask:
-    """A square mask over the view's frame, in a hundred bytes or so."""
+    """A square mask over the view's crop, in a hundred bytes or so."""
 
     size: int
     bits: bytes

@@ -18,6 +18,8 @@ APART_MM = 10
 OFF_CENTRE_MM = 30
 TRUNK_MM = 250
 """In a narrower scan, the middle of the body need not be the midline."""
+CROSSED, IN_LINE = 0.5, 0.2
+"""As shares of a pair's distance: the left one is over CROSSED to the right, or under IN_LINE to the left."""
 
 
 def misplaced_side(stack: LabelledStack, sketch: Sketch) -> str | None:
@@ -32,8 +34,8 @@ def misplaced_side(stack: LabelledStack, sketch: Sketch) -> str | None:
         if side and (organ, -side) in named and not _UNPAIRED.search(organ):
             apart = places[organ, side] - places[organ, -side]
             if side == 1 and (distance := np.linalg.norm(apart)) > APART_MM:
-                where = "to the patient's right of" if apart[0] < -0.5 * distance else "in line with"
-                findings.append(f"{name} {where} {named[organ, -1]}" if apart[0] < 0.2 * distance else None)
+                where = "to the patient's right of" if apart[0] < -CROSSED * distance else "in line with"
+                findings.append(f"{name} {where} {named[organ, -1]}" if apart[0] < IN_LINE * distance else None)
         elif is_trunk and (organ, side) in _LATERAL and abs(offset := places[organ, side][0]) > OFF_CENTRE_MM:
             wrong = offset * _LATERAL[organ, side] < 0
             findings.append(f"{name} on the patient's {'left' if offset > 0 else 'right'}" if wrong else None)

@@ -25,6 +25,8 @@ LABELS_ALIKE = 0.75
 LABEL_WEIGHT = 0.25
 NARROWING_GAIN = 0.08
 """What labels that narrow the other way count for: enough only if several peers agree."""
+CHANGE_COST = 0.02
+"""Taken off a pose's gain for each flip, and for a swap of axes."""
 
 _CHANGES = np.array([sum(pose.flips) + (pose.axes != (0, 1, 2)) for pose in POSES])
 _FLIPS_ONLY = np.array([pose.axes == (0, 1, 2) for pose in POSES])
@@ -104,7 +106,7 @@ def _elected(gains: NDArray) -> int:
     agreed = np.sort(gains, axis=0)[(len(gains) - 1) // 2]
     clear = agreed > CLEAR_GAIN[min(len(gains), len(CLEAR_GAIN)) - 1]
     # Of poses that are about as good, the one with the fewest changes.
-    return int(np.argmax(np.where(clear, agreed - 0.02 * _CHANGES, -1)))
+    return int(np.argmax(np.where(clear, agreed - CHANGE_COST * _CHANGES, -1)))
 
 
 def _states_orientation(stack: LabelledStack) -> bool:

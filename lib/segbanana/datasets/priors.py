@@ -15,6 +15,11 @@ MOST_CASES = 12
 LEAST_PART = 0.03
 """A part under this share of its label is a slip of the brush, not a structure."""
 _PARTS: WeakKeyDictionary[Mask, int] = WeakKeyDictionary()
+PLACE_SPREAD, SIZE_SPREAD = (0.12, 0.22), (0.28, 0.38)
+"""Over which the spatial weight falls: centres' distance as a share of the slice, and the deviation of log size."""
+SPATIAL_WEIGHTS = (1, 0.2)
+LEAST_OVERLAP = 0.02
+"""As a share of the smaller label. Less is an untidy border."""
 
 
 @dataclass(frozen=True)
@@ -33,7 +38,9 @@ def prior_of(label: str, supports: Sequence[LabelledStack]) -> Prior:
     centres = [_centre(case, label) for case in cases]
     apart = float(np.mean([np.linalg.norm(a - b) for a, b in combinations(centres, 2)]))
     sizes = float(np.std([np.log(_side(case, label)) for case in cases]))
-    spatial_weight = min(np.interp(apart, (0.12, 0.22), (1, 0.2)), np.interp(sizes, (0.28, 0.38), (1, 0.2)))
+    spatial_weight = min(
+        np.interp(apart, PLACE_SPREAD, SPATIAL_WEIGHTS), np.interp(sizes, SIZE_SPREAD, SPATIAL_WEIGHTS)
+    )
     return Prior(counts.pop() if len(counts) == 1 else None, round(float(spatial_weight), 1))
 
 
@@ -62,7 +69,7 @@ def overlapping_labels(cases: Sequence[LabelledStack]) -> frozenset[str]:
     for case in cases[:MOST_CASES]:
         for pair in combinations(filter(case.annotation.shows, case.annotation.masks), 2):
             first, second = (case.annotation.masks[label] for label in pair)
-            if _shared(first, second) > 0.02 * min(first.count, second.count):
+            if _shared(first, second) > LEAST_OVERLAP * min(first.count, second.count):
                 overlapping.update(pair)
     return frozenset(overlapping)
 

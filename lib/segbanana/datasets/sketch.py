@@ -30,6 +30,13 @@ FIELD = 4.4
 """A thumbnail's side, in standard deviations of the body along that axis."""
 BODY_HU = -500
 CONICAL = 0.1
+BODY_LEVEL = 0.12
+"""Without CT numbers: the body is brighter than this share of the scan's range."""
+DARKEST_SHADE, BRIGHTEST_SHADE = 0.5, 1.5
+"""Of the body. Air is 0."""
+SMOOTHING = 0.45
+"""The blur's standard deviation, in a thumbnail's voxels."""
+_TINY = 1e-3
 
 
 @dataclass(frozen=True, eq=False)
@@ -112,15 +119,17 @@ def _sketch(stack: LabelledStack) -> Sketch:
     voxels, spacing = sample.astype(np.float32), np.array(stack.slicing.spacing)
     low, high = np.percentile(voxels, [1, 99])
     # Of grey scans, only CT has a window.
-    body = voxels > (BODY_HU if stack.window else low + 0.12 * (high - low))
+    body = voxels > (BODY_HU if stack.window else low + BODY_LEVEL * (high - low))
     body = body if body.any() else ~body
     # Ranks within the body, so that neither the scanner's scale nor one bright lesion counts for much.
     shades = np.zeros_like(voxels)
-    shades[body] = np.interp(voxels[body], np.quantile(voxels[body], np.linspace(0, 1, 17)), np.linspace(0.5, 1.5, 17))
+    shades[body] = np.interp(
+        voxels[body], np.quantile(voxels[body], np.linspace(0, 1, 17)), np.linspace(DARKEST_SHADE, BRIGHTEST_SHADE, 17)
+    )
     points = np.argwhere(body)
     centre, spread = points.mean(axis=0), points.std(axis=0)
-    step = np.maximum(FIELD * spread / THUMBNAIL, 1e-3)
-    smooth = ndimage.gaussian_filter(shades, 0.45 * step)
+    step = np.maximum(FIELD * spread / THUMBNAIL, _TINY)
+    smooth = ndimage.gaussian_filter(shades, SMOOTHING * step)
     corner = centre - step * (THUMBNAIL - 1) / 2
     small = ndimage.affine_transform(smooth, step, corner, (THUMBNAIL,) * 3, order=1, mode="nearest")
     detail = small - ndimage.gaussian_filter(small, 2, mode="nearest")
@@ -165,4 +174,4 @@ def _layout(labels: list[Moments]) -> tuple[NDArray, NDArray]:
 
 def _unit(rows: NDArray) -> NDArray:
     centred = rows - rows.mean(axis=-1, keepdims=True)
-    return np.asarray(centred / np.maximum(np.linalg.norm(centred, axis=-1, keepdims=True), 1e-3))
+    return np.asarray(centred / np.maximum(np.linalg.norm(centred, axis=-1, keepdims=True), _TINY))

@@ -18,6 +18,11 @@ HAIR_WIDTH = 9
 CONTRAST = 6
 """In L*: how much darker than its surroundings a hair is, and glare brighter."""
 LEAST_SKIN = 0.01
+RIM_LIGHTNESS = 0.6
+"""The rim is darker than this share of the skin's lightness."""
+UNLIT, OVEREXPOSED = 8, 250
+"""In L*, and in the darkest of a pixel's three channels."""
+_LUMA = [0.299, 0.587, 0.114]
 
 
 @dataclass(frozen=True)
@@ -46,14 +51,14 @@ def skin_colour(case: SupportCase) -> SkinColour | None:
         )
     step = max(round(max(case.volume.grid.shape) / SIDE), 1)
     pixels = case.volume.voxels[::step, ::step, 0]
-    lightness = pixels @ np.array([0.299, 0.587, 0.114]) / 2.55  # near enough to L* to choose pixels by
+    lightness = pixels @ np.array(_LUMA) / 2.55  # near enough to L* to choose pixels by
     lesion = np.any([mask.full()[::step, ::step, 0] for mask in case.segmentation.masks.values()], axis=0)
-    lit = ~_widened(lesion) & (lightness > 8) & (pixels.min(axis=2) < 250)
+    lit = ~_widened(lesion) & (lightness > UNLIT) & (pixels.min(axis=2) < OVEREXPOSED)
     if not lit.any():
         return None
     hairless = ndimage.grey_closing(lightness, HAIR_WIDTH)
     # Relative to the picture's own skin, so that dark skin is not taken for the rim.
-    rim = hairless < 0.6 * np.percentile(lightness[lit], 75)
+    rim = hairless < RIM_LIGHTNESS * np.percentile(lightness[lit], 75)
     hair, glare = hairless - lightness > CONTRAST, hairless - ndimage.grey_opening(hairless, HAIR_WIDTH) > CONTRAST
     skin = lit & ~(_widened(rim) | hair | glare)
     if skin.mean() < LEAST_SKIN:

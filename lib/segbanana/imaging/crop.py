@@ -12,6 +12,8 @@ from segbanana.imaging.windowing import FULL_RANGE, Window
 
 CANVAS = 224
 """Pixels along a side. SAM 2.1's attention windows and DINO's patches both tile it exactly."""
+BLUR_ABOVE, BLUR = 1.5, 0.4
+"""Against aliasing: the reduction from which a slice is blurred, and the standard deviation for each step of it."""
 
 
 @dataclass(frozen=True)
@@ -90,7 +92,7 @@ class Crop:
 
 
 def _antialiasing(reduction: float) -> float:
-    return 0.4 * (reduction - 1) if reduction > 1.5 else 0.0
+    return BLUR * (reduction - 1) if reduction > BLUR_ABOVE else 0.0
 
 
 def _resample(array: NDArray, output_to_input: NDArray, shape: tuple[int, int], how: Image.Resampling) -> NDArray:

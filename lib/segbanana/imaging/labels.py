@@ -5,6 +5,9 @@ import unicodedata
 from dataclasses import dataclass
 
 Colour = tuple[int, int, int]
+_HUE_STEP = 0.618034
+"""The golden ratio keeps neighbouring values far apart in hue."""
+_FIRST_HUE, _SATURATION, _BRIGHTNESS = 0.02, 0.7, 0.95
 
 
 def name_key(name: str) -> str:
@@ -28,6 +31,7 @@ class Label:
     def display_colour(self) -> Colour:
         if self.colour:
             return self.colour
-        # Golden-ratio steps keep neighbouring values far apart in hue.
-        red, green, blue = colorsys.hsv_to_rgb((0.618034 * (self.value - 1) + 0.02) % 1, 0.7, 0.95)
+        red, green, blue = colorsys.hsv_to_rgb(
+            (_HUE_STEP * (self.value - 1) + _FIRST_HUE) % 1, _SATURATION, _BRIGHTNESS
+        )
         return round(255 * red), round(255 * green), round(255 * blue)

@@ -12,12 +12,19 @@ from segbanana.imaging.segmentation import bounding_box
 Side = Literal["top", "bottom", "left", "right"]
 # Averaged votes are too timid at a mask's edge. This is a threshold of 0.45 for a label on its own.
 BACKGROUND_LEVEL = 0.9
+RING_LEAST_PIXELS, RING_LEAST_SECTORS, RING_LEAST_RADIUS = 12, 20, 1.5
+"""Of an arc that is an open ring. A sector is ten degrees, and the inner radius is in pixels."""
+BAND_HALF_WIDTH = 0.4
+"""Of the band that closes a ring, as a share of the wall's thickness."""
+THIN_SECTOR = 0.6
+"""A sector with under this share of the usual pixels belongs to the gap."""
+FAINTEST_PROBABILITY = 0.15
 
 
 def argmax_labels(
     probabilities: Mapping[str, NDArray], overlapping: Collection[str] = ()
 ) -> dict[str, NDArray[np.bool_]]:
-    """Each pixel goes to its likeliest label or to the background. Layered labels may overlap any other."""
+    """Each pixel goes to its likeliest label or to the background. Labels in `overlapping` may overlap any other."""
     masks = {
         label: probability > BACKGROUND_LEVEL / 2
         for label, probability in probabilities.items()
@@ -71,7 +78,7 @@ def side_of(part: NDArray[np.bool_], whole: NDArray[np.bool_]) -> Side:
 def ring_gap(mask: NDArray[np.bool_]) -> NDArray[np.bool_] | None:
     """The band that would close an open ring; None where the mask is no such arc."""
     points = np.argwhere(mask).astype(float)
-    if len(points) < 12:
+    if len(points) < RING_LEAST_PIXELS:
         return None
     # The circle that fits best: x² + y² = 2ax + 2by + c is linear in a, b and c.
     centre = np.linalg.lstsq(np.c_[2 * points, np.ones(len(points))], (points**2).sum(axis=1), rcond=None)[0][:2]
@@ -79,15 +86,15 @@ def ring_gap(mask: NDArray[np.bool_]) -> NDArray[np.bool_] | None:
     radius, sector = np.hypot(down, right), (np.degrees(np.arctan2(down, right)) // 10).astype(int) % 36
     counts = np.bincount(sector[mask], minlength=36)
     seen = np.flatnonzero(counts)
-    if len(seen) < 20 or radius[mask].min() < 1.5:
+    if len(seen) < RING_LEAST_SECTORS or radius[mask].min() < RING_LEAST_RADIUS:
         return None
     middle = np.bincount(sector[mask], radius[mask], minlength=36)[seen] / counts[seen]
-    half_width = max(float(np.median(counts[seen] / (middle * np.radians(10)))) * 0.4, 1.0)
+    half_width = max(float(np.median(counts[seen] / (middle * np.radians(10)))) * BAND_HALF_WIDTH, 1.0)
     band = np.abs(radius - np.interp(np.degrees(np.arctan2(down, right)) / 10 - 0.5, seen, middle, period=36))
-    gap = (band <= half_width) & ~mask & (counts[sector] < 0.6 * np.median(counts[seen]))
+    gap = (band <= half_width) & ~mask & (counts[sector] < THIN_SECTOR * np.median(counts[seen]))
     return gap if gap.any() else None
 
 
 def expected_dice(mask: NDArray[np.bool_], likely: NDArray) -> float:
     """A mask's Dice if these probabilities were right. Faint ones are noise, and are left out."""
-    return 2 * float(likely[mask].sum()) / max(int(mask.sum()) + float(likely[likely > 0.15].sum()), 1)
+    return 2 * float(likely[mask].sum()) / max(int(mask.sum()) + float(likely[likely > FAINTEST_PROBABILITY].sum()), 1)

@@ -23,6 +23,8 @@ _SIDES = (("right", "left"), ("front", "back"), ("lower side", "upper side"))
 OBLIQUE_DEGREES = 20
 THICK_RATIO = 1.25
 """An axis is the thick (or the thin) one when its spacing differs from both others by this factor."""
+_ROUNDING = 1e-4
+"""Ratios of spacings that are this close are a tie."""
 
 
 def _nearest_axes(grid: Grid) -> tuple[tuple[int, ...], NDArray[np.float64]]:
@@ -53,7 +55,7 @@ def acquired_plane(grid: Grid) -> Plane | None:
     below, above = spacing[middle] / spacing[thin], spacing[thick] / spacing[middle]
     if max(below, above) < THICK_RATIO:
         return None
-    return plane_across(grid, thick if above >= below - 1e-4 else thin)
+    return plane_across(grid, thick if above >= below - _ROUNDING else thin)
 
 
 @dataclass(frozen=True, eq=False)

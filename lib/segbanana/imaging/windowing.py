@@ -24,6 +24,9 @@ class Window:
 
 SOFT_TISSUE = Window(-160, 240)
 FULL_RANGE = Window(0, 255)
+PERCENTILES = [0.5, 99.5]
+LEAST_CT_SHARE = 0.002
+"""Of a CT's voxels, both for air and for tissue."""
 
 
 def is_hounsfield(volume: Volume) -> bool:
@@ -33,14 +36,14 @@ def is_hounsfield(volume: Volume) -> bool:
         return False
     air = np.count_nonzero((voxels > -1100) & (voxels < -700))
     tissue = np.count_nonzero((voxels > -150) & (voxels < 150))
-    return bool(min(air, tissue) > 0.002 * voxels.size)
+    return bool(min(air, tissue) > LEAST_CT_SHARE * voxels.size)
 
 
 def percentile_window(voxels: NDArray) -> Window:
     lowest, highest = float(voxels.min()), float(voxels.max())
     # The lowest value is usually padding, whose share depends on the field of view.
     measured = voxels[voxels > lowest]
-    low, high = np.percentile(measured, [0.5, 99.5]) if measured.size else (lowest, highest)
+    low, high = np.percentile(measured, PERCENTILES) if measured.size else (lowest, highest)
     return Window(float(low), float(high)) if high > low else Window(lowest, highest)
 
 

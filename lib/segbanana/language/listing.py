@@ -11,7 +11,7 @@ MOST_WORDS = 6
 
 
 def is_new_name(text: str, offer: Offer, bank: Bank) -> bool:
-    """Whether it has no grammar and no slip, and is not another name for a label on offer."""
+    """Whether it has no grammar and no typo, and is not another name for a label on offer."""
     phrase = Phrase(tokens := offer.lexicon.read(text))
     for token in tokens:
         typed = text[token.start : token.end].casefold()

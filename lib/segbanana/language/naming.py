@@ -157,7 +157,7 @@ class Namer:
         if not found and loosely and self.embedding and phrase.of("unknown", "description"):
             near = usable.retrieve(alias, self.embedding.similarities)
             found = [(s, own) for s, own, score in near if score >= SAME_WORDING and self._agrees(phrase, own)]
-        # "niere" is one slip from "nieren", and must not get both sides from it.
+        # "niere" is one edit from "nieren", and must not get both sides from it.
         named = [
             (naming, own)
             for skill, own in found

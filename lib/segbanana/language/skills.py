@@ -51,7 +51,7 @@ class Skill(BaseModel):
         return set(map(name_key, self.labels)) == set(map(name_key, labels))
 
     def answers_to(self, alias: str) -> bool:
-        """But for case, word order or a slip. A number must be the same."""
+        """But for case, word order or a typo. A number must be the same."""
         own = [_key(each) for each in self.aliases]
         return _key(alias) in own or (not any(map(str.isdigit, alias)) and bool(nearest(_key(alias), own)))
 

@@ -1,9 +1,9 @@
-"""Slips of the keyboard."""
+"""Match mistyped words by edit distance."""
 
 from collections.abc import Iterable
 
 SHORTEST, TWO_EDITS_FROM = 5, 9
-"""Letters of the right spelling. Shorter words lie one slip from too many others."""
+"""Letters of the right spelling. Shorter words lie one edit from too many others."""
 
 
 def edit_distance(first: str, second: str) -> int:
@@ -20,7 +20,7 @@ def edit_distance(first: str, second: str) -> int:
 
 
 def nearest(typed: str, words: Iterable[str]) -> list[str]:
-    """The words that `typed` misspells with the fewest slips. People rarely miss the first letter."""
+    """The words that `typed` misspells at the least edit distance. People rarely miss the first letter."""
     found = {
         word: count
         for word in words

@@ -21,6 +21,21 @@ Pixels = NDArray[np.bool_]
 Colours = NDArray[np.float32]
 # Two axes of the plane across grey, in which hue is an angle.
 _CHROMA = np.array([[2, -1, -1], [0, 3**0.5, -(3**0.5)]], dtype=np.float32).T / 6**0.5
+MOST_STRAY_SHARE, MOST_STRAY_PIXELS = 0.1, 30
+"""Stray paint spoils a picture when it exceeds both. The share is of what was painted."""
+UNCHANGED = 0.15
+"""A reply that differs from the scan by less than this share of its brightness still shows it."""
+EVEN_GREYS, BRIGHTEST_EMPTY = 20, 60
+"""Grey levels: by how many an even area may vary, and the brightest ground that says "not here"."""
+COLOUR_SCAN_CHROMA, UNPAINTED_CHROMA, LEAST_REACH = 10, 25, 50
+"""Chroma above which a scan is in colour, below which a pixel is unpainted, and that full paint adds at least."""
+PALETTE_CHROMA = 208
+"""Of every colour of the palette."""
+BLACK = 8
+MOST_HUE_DEGREES = 35
+COVERED = 0.99
+HOLLOW_RATIO = 50
+"""A mask is a mere outline if filling its holes makes its inside this many times larger."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -34,11 +49,11 @@ class _Reading:
         return np.any(self.masks, axis=0)
 
     def is_spoilt_by(self, stray: Pixels) -> bool:
-        return bool(_solid(stray).sum() > max(0.1 * self.painted.sum(), 30))
+        return bool(_solid(stray).sum() > max(MOST_STRAY_SHARE * self.painted.sum(), MOST_STRAY_PIXELS))
 
 
 def decode(content: bytes, legend: Legend, query: Picture, size: int = MASK_SIZE) -> list[dict[str, ProbabilityMap]]:
-    """Each label's share of `size` squared pixels over `query`. Raises `Unusable`.
+    """Each label's probability map, of `size` squared pixels over `query`. Raises `Unusable`.
 
     Where the masks may have been shifted or zoomed, a second version follows, moved onto the scan's edges.
     """
@@ -68,14 +83,16 @@ def open_picture(content: bytes) -> Image.Image:
 
 def _is_flat(view: Colours, reading: _Reading, scan: Colours) -> bool:
     """Whether it is even paint on an even ground, with nothing of the scan to be seen."""
-    if _grey(np.abs(view - scan)).mean() < 0.15 * scan.mean():
+    if _grey(np.abs(view - scan)).mean() < UNCHANGED * scan.mean():
         return False
     grey, ground = _grey(view), ~ndimage.maximum_filter(reading.painted | reading.foreign, 5)
     level = np.median(grey[ground]) if ground.any() else 0
-    if reading.is_spoilt_by(ground & (np.abs(grey - level) > 20)) or (level > 60 and not reading.painted.any()):
+    if reading.is_spoilt_by(ground & (np.abs(grey - level) > EVEN_GREYS)) or (
+        level > BRIGHTEST_EMPTY and not reading.painted.any()
+    ):
         return False
     insides = [grey[inner] for mask in (*reading.masks, reading.foreign) if (inner := _inner(mask, 7)).any()]
-    return all(np.subtract(*np.percentile(inside, (90, 10))) < 20 for inside in insides)
+    return all(np.subtract(*np.percentile(inside, (90, 10))) < EVEN_GREYS for inside in insides)
 
 
 def _from_flat(readings: list[_Reading], scan: Colours) -> list[list[NDArray]]:
@@ -89,26 +106,29 @@ def _from_flat(readings: list[_Reading], scan: Colours) -> list[list[NDArray]]:
 
 def _from_overlay(views: list[Colours], legend: Legend, scan: Colours) -> list[NDArray]:
     """The scan shows through or around the paint, so it tells where the picture lies."""
-    coloured = np.abs(scan @ _CHROMA).max() > 10
+    coloured = np.abs(scan @ _CHROMA).max() > COLOUR_SCAN_CHROMA
 
     def unpainted(view: Colours) -> Pixels:
         chroma = view @ _CHROMA
         usual = np.median(chroma[::8, ::8], axis=(0, 1)) if coloured else 0
-        return (np.linalg.norm(chroma - usual, axis=2) < 25) & view.any(axis=2) | (not coloured and _grey(view) < 8)
+        return (np.linalg.norm(chroma - usual, axis=2) < UNPAINTED_CHROMA) & view.any(axis=2) | (
+            not coloured and _grey(view) < BLACK
+        )
 
     fits = [by_anatomy(_grey(view), _grey(scan), unpainted(view)) for view in views]
     (placement, likeness), view = max(zip(fits, views, strict=True), key=lambda fit: fit[0][1])
     if likeness < SAME_ANATOMY_ABOVE:
         raise Unusable("the image was no flat mask, and its anatomy was not the scan's")
     placed = np.stack([placement.onto_query(plane) for plane in view.transpose(2, 0, 1)], axis=2)
-    covered = placement.onto_query(view.any(axis=2)) > 0.99
+    covered = placement.onto_query(view.any(axis=2)) > COVERED
     reading = _read(np.where(covered[..., None], placed, scan), legend, scan)
     _require_contract(reading)
     if not _solid(reading.painted).any():
         # Only black says "not here": a model that hands the scan back has not answered.
         raise Unusable("the scan came back with no region filled")
     if any(
-        _inner(ndimage.binary_fill_holes(mask), 9).sum() > 50 * (_inner(mask, 9).sum() + 1) for mask in reading.masks
+        _inner(ndimage.binary_fill_holes(mask), 9).sum() > HOLLOW_RATIO * (_inner(mask, 9).sum() + 1)
+        for mask in reading.masks
     ):
         raise Unusable("the structure was outlined, not filled")
     return reading.masks
@@ -127,18 +147,18 @@ def _read(view: Colours, legend: Legend, ground: Colours | None = None) -> _Read
     cosines, opacities = [], []
     for paint in legend.values():
         full = np.array(paint.rgb, dtype=np.float32) @ _CHROMA - under
-        reach = np.maximum(np.hypot(full[..., 0], full[..., 1]), 50)
+        reach = np.maximum(np.hypot(full[..., 0], full[..., 1]), LEAST_REACH)
         along = (change[..., 0] * full[..., 0] + change[..., 1] * full[..., 1]) / reach
         cosines.append(along / np.maximum(length, 1))
         opacities.append(along / reach)
-    nearest, known = np.argmax(cosines, axis=0), np.max(cosines, axis=0) > np.cos(np.radians(35))
+    nearest, known = np.argmax(cosines, axis=0), np.max(cosines, axis=0) > np.cos(np.radians(MOST_HUE_DEGREES))
     masks = []
     for n, opacity in enumerate(opacities):
         seen = known & (nearest == n) & (opacity > FAINTEST)
         usual = np.percentile(opacity[seen], 75) if seen.any() else 1
         masks.append(seen & (opacity > usual / 2))
-    foreign = ~known & (length > 2 * FAINTEST * 208)  # 208 is the chroma of every colour of the palette
-    return _Reading(_without_fringes(masks, length > FAINTEST * 208), foreign)
+    foreign = ~known & (length > 2 * FAINTEST * PALETTE_CHROMA)
+    return _Reading(_without_fringes(masks, length > FAINTEST * PALETTE_CHROMA), foreign)
 
 
 def _without_fringes(masks: list[Pixels], tinted: Pixels) -> list[Pixels]:

@@ -15,6 +15,8 @@ from segbanana.imaging.labels import name_key
 
 _SIZE = 1000
 """The reply's own scale."""
+BOX_SLACK, BOX_MARGIN = 0.15, 5
+"""How far a polygon may end from its box: a share of the box's side, plus a margin on the reply's scale."""
 
 
 def rasterise(outlines: Outlines, labels: Sequence[str]) -> dict[str, ProbabilityMap]:
@@ -46,6 +48,6 @@ def _vertices(outline: Outline) -> list[tuple[float, float]]:
         raise Unusable("a polygon had fewer than three vertices")
     extent = np.maximum(box[1] - box[0], 1)
     for points in (given, given[:, ::-1], box[0] + given / _SIZE * extent):
-        if (np.abs([points.min(axis=0), points.max(axis=0)] - box) <= 0.15 * extent + 5).all():
+        if (np.abs([points.min(axis=0), points.max(axis=0)] - box) <= BOX_SLACK * extent + BOX_MARGIN).all():
             return [(x, y) for x, y in points]
     raise Unusable("a polygon did not fit its box")

@@ -92,7 +92,7 @@ def _escape(text: str) -> str:
 
 def encode(values: NDArray, grid: Grid, fields: Mapping[str, str] | None = None) -> bytes:
     """`values` is [i, j], [i, j, k] or [layer or frame, i, j, k]."""
-    axes, layered = min(values.ndim, 3), values.ndim == 4
+    axes, has_layers = min(values.ndim, 3), values.ndim == 4
     steps = [nrrd.format_vector(step) for step in grid.ijk_to_lps[:axes, :axes].T]
     lines = [
         "NRRD0004",
@@ -100,8 +100,8 @@ def encode(values: NDArray, grid: Grid, fields: Mapping[str, str] | None = None)
         f"dimension: {values.ndim}",
         "space: left-posterior-superior" if axes == 3 else "space dimension: 2",
         f"sizes: {' '.join(map(str, values.shape))}",
-        f"space directions: {' '.join(['none'] * layered + steps)}",
-        f"kinds: {' '.join(['list'] * layered + ['domain'] * axes)}",
+        f"space directions: {' '.join(['none'] * has_layers + steps)}",
+        f"kinds: {' '.join(['list'] * has_layers + ['domain'] * axes)}",
         "endian: little",
         "encoding: gzip",
         f"space origin: {nrrd.format_vector(grid.ijk_to_lps[:axes, 3])}",

@@ -7,6 +7,9 @@ import numpy as np
 from segbanana.imaging.grid import AxisOrder, Grid
 from segbanana.imaging.segmentation import Mask
 
+_SAME_SPACING = 1e-3
+"""As a share of the scan's."""
+
 
 @dataclass(frozen=True)
 class Placement:
@@ -37,7 +40,7 @@ def empty_mask(shape: tuple[int, ...]) -> Mask:
 def has_lost_header(label: Grid, scan: Grid) -> bool:
     """Whether the label has the geometry that libraries give a bare array, with or without the scan's spacing."""
     nominal = np.allclose(np.abs(label.directions), np.eye(3)) and not label.ijk_to_lps[:3, 3].any()
-    return nominal and (np.allclose(label.spacing, 1) or np.allclose(label.spacing, scan.spacing, rtol=1e-3))
+    return nominal and (np.allclose(label.spacing, 1) or np.allclose(label.spacing, scan.spacing, rtol=_SAME_SPACING))
 
 
 def find_placement(label: Grid, scan: Grid, *, may_be_cropped: bool = False) -> Placement | None:

@@ -13,6 +13,8 @@ from segbanana.imaging.volume import Volume
 
 RAS_TO_LPS = np.diag([-1.0, -1.0, 1.0, 1.0])
 """Its own inverse."""
+_FLAT = 1e-3
+"""A voxel is flat if its volume is at most this share of a box with the same sides."""
 
 
 class Unusable(Exception):
@@ -114,7 +116,7 @@ def grid_of(array: NDArray, ijk_to_lps: NDArray, *, two_dimensional: bool = Fals
         normal = np.cross(matrix[:3, 0], matrix[:3, 1])
         matrix[:3, 2] = normal / (np.linalg.norm(normal) or 1)
     spacing = np.linalg.norm(matrix[:3, :3], axis=0)
-    if not np.isfinite(matrix).all() or abs(np.linalg.det(matrix[:3, :3])) <= 1e-3 * spacing.prod():
+    if not np.isfinite(matrix).all() or abs(np.linalg.det(matrix[:3, :3])) <= _FLAT * spacing.prod():
         raise Unusable("its header's spacing or orientation is zero, flat or not a number. Export it again.")
     i, j, k = array.shape[:3]
     return Grid((i, j, k), matrix, physical=not (two_dimensional and np.array_equal(matrix, np.eye(4))))

@@ -27,6 +27,8 @@ _UTF_8 = "ISO_IR 192"
 _SINGLE_FRAME_CLASS = "1.2.840.10008.5.1.4.1.1.2"
 _LONGEST_NAME = 64
 _SERIES_OFFSET = 1000
+_EVEN_GAPS = 0.01
+"""Slices are evenly spaced if their gaps differ by less than this share."""
 
 
 def source_planes(like: Volume) -> list[Plane]:
@@ -110,7 +112,7 @@ def _stand_ins(source: Any, planes: list[Plane]) -> list[Any]:
             ("ImagePositionPatient", "DS", decimals(plane.position)),
         ):
             image.add_new(keyword, kind, value)
-        if gaps.size and np.ptp(gaps) < 0.01 * gaps.mean():
+        if gaps.size and np.ptp(gaps) < _EVEN_GAPS * gaps.mean():
             image.SpacingBetweenSlices = decimals(np.array([gaps.mean()]))[0]
         image.file_meta = source.file_meta
         images.append(image)
