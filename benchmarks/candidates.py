@@ -5,7 +5,7 @@ from contextlib import contextmanager
 from unittest.mock import patch
 
 from segbanana.agent.state import State
-from segbanana.agent.task import MASK_SIZE, Finding
+from segbanana.agent.task import Finding
 from segbanana.datasets.case import SupportCase
 from segbanana.imaging.segmentation import dice
 from segbanana.imaging.shapes import argmax_labels
@@ -37,7 +37,7 @@ def shortfalls(choices: list[Choice], case: SupportCase, axis: int) -> list[floa
     for roi, state in choices:
         pool = [argmax_labels(candidate.masks, roi.overlapping) for candidate in state.pool]
         for label, kept in state.best.items():
-            true = roi.view.crop.to_canvas(truth[label].at(state.task.index), MASK_SIZE) > 0.5
+            true = roi.view.crop.to_canvas(truth[label].at(state.task.index), roi.view.mask_size) > 0.5
             masks = [each[label] for each in pool if label in each]
             if true.any() or any(mask.any() for mask in masks):
                 found.append(max(dice(mask, true) for mask in masks) - dice(pool[kept.candidate][label], true))

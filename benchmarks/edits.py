@@ -7,7 +7,6 @@ from statistics import fmean
 
 from segbanana import Session, Settings
 from segbanana.agent.edits import Pixels
-from segbanana.agent.task import MASK_SIZE
 from segbanana.agent.trajectory import EditRecord, Trajectory
 from segbanana.evaluation.folds import Fold
 from segbanana.evaluation.metrics import dice_by_label
@@ -43,8 +42,8 @@ def scored_run(fold: Fold, settings: Settings) -> tuple[float, list[ScoredEdit]]
     order = Slicing.of(grid, plane_across(grid, result.report["slice_axis"])).order
     truth = {name: mask.reordered(order) for name, mask in fold.query.segmentation.masks.items()}
     edits = [
-        ScoredEdit(edit, region.view.crop.to_canvas(truth[label].at(state.task.index), MASK_SIZE) > 0.5)
-        for region, state in choices
+        ScoredEdit(edit, roi.view.crop.to_canvas(truth[label].at(state.task.index), roi.view.mask_size) > 0.5)
+        for roi, state in choices
         for edit in Trajectory.of(state).edits
         if (label := edit.correction.label) in fold.query.coverage
     ]

@@ -37,4 +37,4 @@ def temporary_cache(tmp_path_factory):
 @pytest.fixture
 def drawn_only(monkeypatch):
     """Runs keep what was drawn and predict nothing, so that no model loads."""
-    monkeypatch.setattr("segbanana.engines.local.segmenter.Segmenter._start", lambda *_: None)
+    monkeypatch.setattr("segbanana.volume.guided.GuidedRois._start", lambda *_: None)

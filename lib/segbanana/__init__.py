@@ -7,12 +7,12 @@ from segbanana.context import Progress, RunContext
 from segbanana.errors import Cancelled, InputError, ModelError, SegBananaError
 
 if TYPE_CHECKING:
+    from segbanana.imaging.guidance import Box, Click
     from segbanana.session.calibrating import calibrate
     from segbanana.session.result import Result
     from segbanana.session.session import Session, segment
     from segbanana.session.target import UnclearTarget
     from segbanana.settings import Settings
-    from segbanana.volume.guidance import Box, Click
 
 __version__ = "0.1.0"
 __all__ = [
@@ -34,8 +34,8 @@ __all__ = [
 
 # Imported on first use, so that `segbanana --help` does not wait for them.
 _LAZY = {
-    "Box": "volume.guidance",
-    "Click": "volume.guidance",
+    "Box": "imaging.guidance",
+    "Click": "imaging.guidance",
     "Result": "session.result",
     "Session": "session.session",
     "segment": "session.session",

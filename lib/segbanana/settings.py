@@ -13,6 +13,7 @@ from pydantic import BaseModel, ConfigDict, Field, ValidationError, model_valida
 from segbanana.errors import Flag, InputError
 
 _DEFAULTS = tomllib.loads(resources.files("segbanana.configs").joinpath("default.toml").read_text("utf-8"))
+OFFLINE_ENGINE = "local"
 PRESETS = ("fast", "paper")
 # Not platformdirs: on Linux a user's XDG_CONFIG_DIRS would move it.
 SITE_FILE = Path("C:/ProgramData/segbanana/site.toml" if sys.platform == "win32" else "/etc/segbanana/site.toml")
@@ -85,13 +86,18 @@ class Settings(_Section):
             super().__init__(**values)
         except ValidationError as error:
             raise InputError("\n".join(_explain(each) for each in error.errors()[:2])) from None
-        if self.engine != "local":
+        if self.is_hosted:
             self.require_hosted()
 
     @model_validator(mode="before")
     @classmethod
     def _with_defaults(cls, values: dict[str, Any]) -> dict[str, Any]:
         return _merged(_DEFAULTS, values) | ({"allow_hosted": False} if site_ban() else {})
+
+    @property
+    def is_hosted(self) -> bool:
+        """Whether the engine sends pictures of the scan away, and may cost money."""
+        return self.engine != OFFLINE_ENGINE
 
     def require_hosted(self) -> None:
         """Raises InputError where nothing may be sent to a hosted model."""
@@ -124,7 +130,7 @@ def load_settings(config: Path | None = None, **overrides: Any) -> Settings:
         config = Path(str(resources.files("segbanana.configs").joinpath(f"{config}.toml")))
     given = {key: value for key, value in overrides.items() if value is not None}
     # --engine local must work with a file that names a banned engine.
-    local = {"engine": "local"} if given.get("engine") == "local" else {}
+    local = {"engine": OFFLINE_ENGINE} if given.get("engine") == OFFLINE_ENGINE else {}
     try:
         settings = Settings(**_read(config) | local) if config else Settings()
     except InputError as error:

@@ -10,10 +10,10 @@ from segbanana.agent.tools import ClickRequest
 from segbanana.engines.local.click_reach import change_at, denies
 from segbanana.engines.local.clicker import ErrorRegionPolicy
 from segbanana.imaging.grid import AxisOrder
+from segbanana.imaging.guidance import stack_voxel
 from segbanana.imaging.slicing import PLANES, Slicing
 from segbanana.quality.critic import MeasuringCritic
-from segbanana.volume.guidance import stack_voxel
-from segbanana.volume.roi import in_file_order
+from segbanana.report.building import in_file_order
 
 SMALL = blob(radius=20)
 LOBED = np.maximum(SMALL, blob(56, 84, 16))

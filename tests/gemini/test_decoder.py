@@ -63,7 +63,9 @@ def worst(shares, masks):
 def served(server, content, query, masks):
     server.script["paint"] = stand_in.reply(stand_in.image_part(content))
     service, (legend,) = Service(hosted()), legends(list(masks))
-    return service.each(lambda p: decode(service.paint(p), legend, query), [Prompt("paint", "", ())], RunContext())[0]
+    return service.each(
+        lambda p: decode(service.paint(p), legend, query, 112), [Prompt("paint", "", ())], RunContext()
+    )[0]
 
 
 SOUND = {
@@ -116,11 +118,13 @@ def test_an_unsound_image_is_rejected_with_its_reason(server, chest, kind):
 
 def test_another_aspect_ratio_is_rejected_where_no_edge_tells_how_it_lies(chest):
     with pytest.raises(Unusable, match="aspect ratio"):
-        decode(encoded(flat(chest[1]), (1200, 896)), legends(list(chest[1]))[0], np.full((SIZE, SIZE), 90, np.uint8))
+        decode(
+            encoded(flat(chest[1]), (1200, 896)), legends(list(chest[1]))[0], np.full((SIZE, SIZE), 90, np.uint8), 112
+        )
 
 
 def test_black_means_not_here(chest):
-    (shares,) = decode(encoded(np.zeros((8, 8, 3))), legends(["lung"])[0], chest[0])
+    (shares,) = decode(encoded(np.zeros((8, 8, 3))), legends(["lung"])[0], chest[0], 112)
     assert not shares["lung"].any()
 
 
@@ -128,7 +132,7 @@ def test_the_seam_of_red_and_green_is_not_yellow(chest):
     picture = np.zeros((SIZE, SIZE, 3))
     picture[100:300, 100:201], picture[100:300, 201:300] = (0, 255, 0), (255, 0, 0)
     blurred = ndimage.gaussian_filter(picture, (1, 1, 0))
-    (shares,) = decode(encoded(blurred), {paint.name: paint for paint in PALETTE}, np.full_like(chest[0], 90))
+    (shares,) = decode(encoded(blurred), {paint.name: paint for paint in PALETTE}, np.full_like(chest[0], 90), 112)
     assert shares["yellow"].sum() < 1
     assert (shares["green"] + shares["red"])[30:70, 30:70].min() > 0.99
 
@@ -137,13 +141,15 @@ def test_an_overlay_on_a_colour_picture_is_told_from_the_pictures_own_colours(ch
     grey, masks, _ = chest
     query = (in_colour(grey) * [0.5, 0.3, 0.2] + [110, 70, 50]).astype(np.uint8)
     legend = legends(list(masks))[0]
-    assert worst(decode(encoded(translucent(query, masks)), legend, query)[0], masks) >= 0.98
+    assert worst(decode(encoded(translucent(query, masks)), legend, query, 112)[0], masks) >= 0.98
     with pytest.raises(Unusable, match="no region"):
-        decode(encoded(query), legend, query)
+        decode(encoded(query), legend, query, 112)
 
 
 def outlined(mask, box=(200, 100, 400, 700), label="Ball"):
-    return rasterise(Outlines.model_validate([{"label": label, "box_2d": box, "mask": mask}]), ["ball"])["ball"] > 0.5
+    return (
+        rasterise(Outlines.model_validate([{"label": label, "box_2d": box, "mask": mask}]), ["ball"], 112)["ball"] > 0.5
+    )
 
 
 @pytest.mark.parametrize(
@@ -179,7 +185,7 @@ def test_the_recorded_png_outlines_lie_in_their_boxes(server, data):
     server.script["outlines"] = stand_in.reply({"text": (data / "gemini/cupcakes_reply.txt").read_text()})
     service = Service(hosted())
     (outlines,) = service.each(lambda p: service.ask(p, Outlines), [Prompt("outline", "", ())], RunContext())
-    shares = rasterise(outlines, list(dict.fromkeys(each.label for each in outlines.root)))
+    shares = rasterise(outlines, list(dict.fromkeys(each.label for each in outlines.root)), 112)
     assert len(outlines.root) == 15
     assert all(share.any() for share in shares.values())
     rows, columns = np.nonzero(shares["large metal pot"] > 0.5)

@@ -12,7 +12,7 @@ from gemini import stand_in
 from gemini.phantom import found, hosted, labelmap, phantom, score, statuses
 from segbanana import Session, Settings, segment
 from segbanana.cli.main import app
-from segbanana.engines.local.generator import LocalGenerator
+from segbanana.engines.local.ensemble import Ensemble
 
 LEAN = {"agent": {"candidates": 1, "rounds": 1, "supports_each": 2}, "gemini": {"outlines": False}}
 
@@ -36,7 +36,7 @@ def supports(tmp_path_factory):
 @pytest.fixture
 def weak_on_slice_1(monkeypatch):
     """The local methods disagree there: one of them, and the mask, have only a part of the ball."""
-    usual = LocalGenerator.generate
+    usual = Ensemble.generate
 
     def spoilt(candidate):
         part = {"ball": candidate.masks["ball"] * (np.arange(112) < 48).astype(np.float32)}
@@ -46,7 +46,7 @@ def weak_on_slice_1(monkeypatch):
         made = zip(requests, usual(self, requests), strict=True)
         return [tuple(map(spoilt, each)) if request.task.index == 1 else each for request, each in made]
 
-    monkeypatch.setattr(LocalGenerator, "generate", generate)
+    monkeypatch.setattr(Ensemble, "generate", generate)
 
 
 def hybrid(supports):
@@ -96,8 +96,8 @@ def test_a_mask_that_measures_worse_loses_without_being_shown_to_geminis_critic(
 
 @pytest.mark.usefixtures("weak_on_slice_1")
 def test_a_short_budget_goes_to_the_most_doubtful_slices(server, supports, monkeypatch):
-    monkeypatch.setattr("segbanana.engines.hybrid.segmenter.DOUBT_BELOW", 1.1)  # every slice is in doubt
-    monkeypatch.setattr("segbanana.engines.gemini.estimate.LEAST_HYBRID_SLICES", 2)
+    monkeypatch.setattr("segbanana.engines.hybrid.second_opinions.DOUBT_BELOW", 1.1)  # every slice is in doubt
+    monkeypatch.setattr("segbanana.engines.hybrid.engine.LEAST_SLICES", 2)
     spent = hybrid(supports)[0].report["usage"]["hybrid"]
     assert len(server.of("paint", "edit")) == len(spent["second_opinions"]) == spent["image_budget"] == 2
     assert spent["second_opinions"][0] == 1

@@ -235,7 +235,7 @@ def test_a_recorded_image_is_read_priced_and_refused_as_a_mask(server, data, nam
     assert min(open_picture(content).size) >= 768
     assert service.ledger.usage()["cost_usd"] == usd
     with pytest.raises(Unusable, match="anatomy"):
-        decode(content, legends(["ball"])[0], np.indices((96, 96)).sum(axis=0).astype(np.uint8))
+        decode(content, legends(["ball"])[0], np.indices((96, 96)).sum(axis=0).astype(np.uint8), 112)
 
 
 @pytest.mark.parametrize(

@@ -56,7 +56,7 @@ def test_a_named_window_is_the_one_that_the_models_see(drawn_only):
     image, truth = phantom()
     session = Session(image, drawn=labelmap(truth["ball"], image), labels=["ball"], target="ball, bone window")
     assert session.run().report["target"]["task"]["window"] == [-500, 1300]
-    assert session._segmenter.query.view().window == Window(-500, 1300)
+    assert session._window == Window(-500, 1300)
 
 
 def test_names_and_the_vocabulary_load_no_model():

@@ -38,7 +38,7 @@ def test_one_failed_trial_hardly_moves_the_estimate():
 
 
 @pytest.mark.parametrize(
-    "trials",
+    "folds",
     [[], [fold(0, 100, a=0.1)], [fold(0, 100, a=0.1), fold(1, 0, a=0.1)], [fold(0, 2, a=0.1), fold(1, 2, a=0.1)]],
 )
 def test_one_case_or_a_few_slices_leave_the_default(folds):
@@ -88,7 +88,7 @@ def labels_for_a_run(cases, plane="axial"):
 def test_a_case_that_is_left_out_gets_no_trial_that_saw_its_labels(tried):
     cases = supports(1, 2, 3, 4, 5)
     assert calibrate(cases) == labels_for_a_run(cases) == ["bright", "dark"]
-    assert not any(labels_for_a_run(fold.supports) for fold in plan_folds(cases).fold_count)
+    assert not any(labels_for_a_run(fold.supports) for fold in plan_folds(cases).folds)
 
 
 def test_trials_follow_a_label_that_is_respelled(tried):
@@ -142,7 +142,7 @@ def test_other_weights_in_the_same_folder_spoil_a_trial(monkeypatch, tmp_path):
 
 
 def test_calibrating_changes_the_estimates_and_never_the_mask(monkeypatch):
-    monkeypatch.setattr("segbanana.volume.cropping.FEW_SLICES", 0)  # augmenting would triple the time
+    monkeypatch.setattr("segbanana.engines.local.training_set.FEW_SLICES", 0)  # augmenting would triple the time
     settings = Settings(agent={"rounds": 1, "candidates": 1, "memory": False})
     cases = SupportSet.of(support(*patient(seed, (72, 64, 4))) for seed in (11, 12, 13))
     scan, truth = patient(0, (72, 64, 4))

@@ -7,7 +7,7 @@ from imaging.scans import make_grid
 from phantoms import patient, supports
 from segbanana import segment
 from segbanana.datasets.stack import LabelledStack
-from segbanana.engines.local.generator import LocalGenerator
+from segbanana.engines.local.generators.protocol import Ballot
 from segbanana.imaging.annotation import Annotation
 from segbanana.imaging.segmentation import Mask
 from segbanana.imaging.slicing import Slicing
@@ -66,12 +66,12 @@ def test_a_faint_vote_counts_near_the_end_of_a_label_whose_length_varies():
 
 
 def test_a_missed_organ_that_every_support_has_is_not_confidently_absent(monkeypatch):
-    fused = LocalGenerator._fused
+    fused = Ballot.fused
 
-    def blind(generator, votes):
-        return {label: share * (label != "dark") for label, share in fused(generator, votes).items()}
+    def blind(ballot, votes):
+        return {label: share * (label != "dark") for label, share in fused(ballot, votes).items()}
 
-    monkeypatch.setattr(LocalGenerator, "_fused", blind)
+    monkeypatch.setattr(Ballot, "fused", blind)
     report = segment(patient(9)[0], supports=supports(1, 2)).report
     assert report["volumes_ml"]["dark"] == 0
     assert report["quality"]["dark"] == pytest.approx(0.1)

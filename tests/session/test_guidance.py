@@ -84,9 +84,9 @@ def test_a_new_label_in_air_widens_the_ct_window(drawn_only):
     hounsfield = np.where(TRUTH.masks["dark"].full(), -900, SCAN.voxels / 10).astype(np.int16)
     session = Session(Volume(hounsfield, SCAN.grid, "ct"), drawn=only(TRUTH, [3], ["bright"]))
     session.run()
-    assert session._segmenter.query.window.low == -160
+    assert session._window.low == -160
     session.refine(drawn=only(TRUTH, [3], ["dark"]))
-    assert session._segmenter.query.window.low == -1000
+    assert session._window.low == -1000
 
 
 def test_a_slice_drawn_beyond_the_regions_span_still_teaches():

@@ -11,10 +11,10 @@ from hypothesis import strategies as st
 from imaging.scans import ORDERS, make_segmentation
 from phantoms import only, patient, stored_as, supports
 from segbanana import Box, Click, InputError, Session
+from segbanana.imaging.guidance import drawn_plane, stack_voxel
 from segbanana.imaging.slicing import Slicing
 from segbanana.language.names import labels_in
 from segbanana.session.request import Request
-from segbanana.volume.guidance import drawn_plane, stack_voxel
 
 SCAN, TRUTH = patient(0)
 SUPPORTS = supports(1)

@@ -26,9 +26,9 @@ from segbanana.datasets.stack import LabelledStack
 from segbanana.imaging.annotation import Annotation
 from segbanana.imaging.slicing import Slicing
 from segbanana.imaging.volume import Volume
-from segbanana.session.result import History, Result
+from segbanana.session.result import Result
 from segbanana.session.trajectories.rows import Pictures, TrajectoryRows
-from segbanana.session.trajectories.writing import export_files, write_folder
+from segbanana.session.trajectories.writing import History, export_files, write_folder
 
 LEAN = {"rounds": 1, "candidates": 1, "memory": False}
 SHAPE = (72, 64, 4)
@@ -134,7 +134,7 @@ def evaluated(tmp_path_factory):
     write_cases(folder / "queries", {"c": 13, "d": 14, "e": 15}, shape=SHAPE)
     (folder / "lean.toml").write_text("[agent]\nrounds = 1\ncandidates = 1\nmemory = false\n")
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr("segbanana.volume.cropping.FEW_SLICES", 0)  # augmenting would triple the time
+        patch.setattr("segbanana.engines.local.training_set.FEW_SLICES", 0)  # augmenting would triple the time
         patch.chdir(folder)
         command = "evaluate --supports supports --queries queries -o out --trajectories --config lean.toml"
         assert CliRunner().invoke(app, command.split()).exit_code == 0

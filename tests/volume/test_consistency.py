@@ -2,8 +2,8 @@
 
 import numpy as np
 import pytest
-from imaging.test_frame import disc
 
+from imaging.test_crop import disc
 from scripted import Script
 from segbanana import RunContext, Settings
 from segbanana.agent.task import Candidate, Failure
@@ -55,8 +55,12 @@ def swept(mistakes, gap=10, send=True):
     return roi
 
 
+def regularised(roi, priors=None):
+    return regularise(roi, priors or {}, fusion=lambda *_: {})
+
+
 def verdict(roi, index, priors=None):
-    result = regularise(roi, priors or {})
+    result = regularised(roi, priors)
     masks = {k: Mask.crop(np.array([result.probabilities[n][k] > 0.5 for n in range(7)])) for k in roi.labels}
     return verdicts_of(roi, result, masks)["a", index]
 
@@ -87,7 +91,7 @@ def test_a_disagreement_that_stays_is_in_the_diagnosis_with_its_size():
 
 def test_smoothing_goes_by_millimetres_and_not_by_slices():
     def middle(gap):
-        return regularise(swept({3: {"a": NOTHING}}, gap, send=False), {}).probabilities[3]["a"][40, 40]
+        return regularised(swept({3: {"a": NOTHING}}, gap, send=False), {}).probabilities[3]["a"][40, 40]
 
     assert middle(gap=1) > 0.7
     assert middle(gap=10) < 0.01
@@ -96,7 +100,7 @@ def test_smoothing_goes_by_millimetres_and_not_by_slices():
 @pytest.mark.parametrize(("parts", "kept"), [(1, False), (2, True), (None, True)])
 def test_a_second_part_is_pruned_only_where_every_support_has_one(parts, kept):
     roi = swept({n: {"a": blob() + blob(90, 20, 6)} for n in (2, 3, 4)})
-    assert (regularise(roi, {"a": Prior(parts)}).probabilities[3]["a"][90, 20] > 0.5) == kept
+    assert (regularised(roi, {"a": Prior(parts)}).probabilities[3]["a"][90, 20] > 0.5) == kept
 
 
 def test_a_failed_slice_is_filled_from_both_sides_or_else_failed_and_never_empty():
@@ -115,4 +119,4 @@ def test_a_slice_that_was_never_tried_is_doubtful_beside_a_mask():
 def test_a_disputed_rim_is_kept_only_where_the_whole_label_is_unsure(core, grows):
     unsure = np.maximum(blob(radius=core), 0.36 * blob(radius=16))
     roi = swept({n: {"a": unsure} for n in range(7)}, send=False)
-    assert (regularise(roi, {}).probabilities[3]["a"][40, 55] > 0.45) == grows
+    assert (regularised(roi, {}).probabilities[3]["a"][40, 55] > 0.45) == grows

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 from segbanana.agent.edits import Draft, Edit, pixel_at
-from segbanana.agent.task import MASK_SIZE, Failure, PlacedClick, Stop
+from segbanana.agent.task import Failure, PlacedClick, Stop
 from segbanana.agent.tools import Clicker, ClickRequest
 from segbanana.context import RunContext
 
@@ -24,7 +24,7 @@ def edit_by_clicks(requests: Sequence[ClickRequest], clicker: Clicker, turns: in
         for n, reply in zip(active, clicker.policy.click([episodes[n] for n in active]), strict=True):
             if isinstance(reply, Stop | Failure):
                 ended[n] = reply
-            elif _repeats(reply, episodes[n].clicks) >= MOST_REPEATS:
+            elif _repeats(reply, episodes[n].clicks, episodes[n].task.view.mask_size) >= MOST_REPEATS:
                 ended[n] = Stop("The same click came three times.")
             else:
                 placed[n] = reply
@@ -42,7 +42,7 @@ def edit_by_clicks(requests: Sequence[ClickRequest], clicker: Clicker, turns: in
     ]
 
 
-def _repeats(click: PlacedClick, earlier: Sequence[PlacedClick]) -> int:
-    row, column = pixel_at(click, MASK_SIZE)
-    places = [pixel_at(each, MASK_SIZE) for each in earlier if each.positive == click.positive]
+def _repeats(click: PlacedClick, earlier: Sequence[PlacedClick], size: int) -> int:
+    row, column = pixel_at(click, size)
+    places = [pixel_at(each, size) for each in earlier if each.positive == click.positive]
     return 1 + sum(max(abs(row - r), abs(column - c)) <= SAME_WITHIN for r, c in places)

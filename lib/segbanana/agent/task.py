@@ -10,14 +10,13 @@ from numpy.typing import NDArray
 from segbanana.imaging.shapes import Side
 from segbanana.imaging.view import View
 
-MASK_SIZE = 112
 ProbabilityMap = NDArray[np.float32]
-"""MASK_SIZE squared, over a view's frame: how much of each pixel a label fills, or how likely it is to."""
+"""A square of the view's `mask_size`, over its crop: how much of each pixel a label fills, or how likely it is to."""
 Masks = Mapping[str, ProbabilityMap]
 Region = tuple[float, float, float, float]
-"""Top, left, bottom and right, as fractions of the frame's side."""
+"""Top, left, bottom and right, as fractions of the crop's side."""
 Point = tuple[float, float]
-"""Down and right, as fractions of the frame's side."""
+"""Down and right, as fractions of the crop's side."""
 CorrectionKind = Literal["add", "remove", "close_ring", "fill_hole", "boundary"]
 
 

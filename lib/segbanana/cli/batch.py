@@ -72,6 +72,7 @@ def batch(
     from segbanana.cohort.batch.listing import list_cases
     from segbanana.cohort.batch.preparing import prepare
     from segbanana.cohort.batch.workers import dask_workers, own_process, require_dask
+    from segbanana.engines.choice import choose_engine
     from segbanana.settings import load_settings
 
     settings = load_settings(config, device=device, engine=engine, max_cost=max_cost)
@@ -80,10 +81,7 @@ def batch(
         require_dask()
     if not scheduler:  # a cluster's workers have their own devices and credentials
         warn_of_missing_device(settings.device)
-        if settings.engine != "local":
-            from segbanana.engines.gemini.connection import connect
-
-            connect(settings)
+        choose_engine(settings).check_access()
     others = [path.resolve() for path in (output, output / "cases", supports, drawn) if path]
     cases, warnings = list_cases(source, lambda cells: Options(**_options(given, cells)), drawn, others)
     job = prepare(

@@ -37,7 +37,7 @@ def run_batch(
     output: Path,
 ) -> None:
     own, folder, settings = shard_of(cases, shard), Folder(output), job.settings
-    account = None if settings.engine == "local" else Account(folder.state, settings.max_cost)
+    account = Account(folder.state, settings.max_cost) if settings.is_hosted else None
     warnings = [*warnings, *folder.strays(), *[_NAMED] * (job.ending in DICOM)]
     for warning in warnings:
         say(f"Warning: {warning}", "yellow", stderr=True)

@@ -71,7 +71,7 @@ def _installation(settings: "Settings") -> Iterator[Check]:
 
 
 def _service(settings: "Settings") -> Iterator[Check]:
-    if settings.engine == "local":
+    if not settings.is_hosted:
         yield (
             "gemini",
             None,
@@ -79,11 +79,11 @@ def _service(settings: "Settings") -> Iterator[Check]:
         )
         return
     from segbanana.engines.gemini.checkup import check_requests
-    from segbanana.engines.gemini.engine import GeminiEngine
+    from segbanana.engines.gemini.toolkit import GeminiToolkit
 
     try:
         # A cached reply would say nothing of the service.
-        gemini = GeminiEngine(settings.changed(cache_gb=0, max_cost=min(settings.max_cost, MOST_USD)))
+        gemini = GeminiToolkit(settings.changed(cache_gb=0, max_cost=min(settings.max_cost, MOST_USD)))
     except SegBananaError as error:
         yield "gemini", False, str(error)
         return

@@ -102,7 +102,7 @@ def evaluate(
     for split in splits:  # groups too small to compare should show before the long run, not after it
         sizes = Counter(split.groups.values()).most_common()
         say(f"Cases by {split.name}: {', '.join(f'{group} {size}' for group, size in sizes)}", stderr=True)
-    if settings.engine != "local":
+    if settings.is_hosted:
         most = len(plan.folds) * settings.max_cost
         say(
             f"Slices will be sent to Google. Each case stops at ${settings.max_cost:.2f}: up to ${most:.2f} in all.",

@@ -61,9 +61,9 @@ def segment(
 
     from segbanana.cli.display import print_frames, print_report, warn_of_missing_device
     from segbanana.cli.job import default_output, finish_frames, run_and_save_frames
+    from segbanana.imaging.guidance import Box, Click
     from segbanana.session.frames import Frames
     from segbanana.settings import load_settings
-    from segbanana.volume.guidance import Box, Click
 
     settings = load_settings(config, device=device, engine=engine, max_cost=max_cost)
     warn_of_missing_device(settings.device)

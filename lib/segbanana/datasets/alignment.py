@@ -15,6 +15,10 @@ from segbanana.models.features import Models
 
 TURNS = range(0, 360, 30)
 CLEARLY_BETTER = 0.01
+MIDDLE, ENDS = 0.7, (0.2, 0.8)
+"""The share of a slice that is compared, and the places along a stack that tell which way it runs."""
+IN_PLANE_ABOVE = 0.87
+"""The cosine from which the patient's left counts as lying in the slice."""
 
 
 def is_oblique(stack: LabelledStack) -> bool:
@@ -27,7 +31,7 @@ def aligned(supports: Sequence[LabelledStack], query: LabelledStack, models: Mod
     def look(stack: LabelledStack, along: float = 0.5) -> NDArray:
         whole = stack.view()
         # The middle of the slice: the corners of a turned square are empty.
-        view: View = stack.view(replace(whole.crop, side=0.7 * whole.crop.side))
+        view: View = stack.view(replace(whole.crop, side=MIDDLE * whole.crop.side))
         canvas = view.canvas(int(along * len(view.stack)))
         return descriptor(models.dino_features.get([canvas], keep=stack.case is not None, views=[view])[0]["last"])
 
@@ -37,7 +41,7 @@ def aligned(supports: Sequence[LabelledStack], query: LabelledStack, models: Mod
         target = look(query)
         scores = [look(pose) @ target - CLEARLY_BETTER * (pose.mirrored or pose.degrees != 0) for pose in poses]
         best = poses[int(np.argmax(scores))]
-        ours, theirs = (look(stack, 0.2) - look(stack, 0.8) for stack in (best, query))
+        ours, theirs = (look(stack, ENDS[0]) - look(stack, ENDS[1]) for stack in (best, query))
         return _reversed(best) if ours @ theirs < 0 else best
 
     return [align(each) if is_oblique(each) or is_oblique(query) else each for each in supports]
@@ -53,7 +57,7 @@ def _patients_left(stack: LabelledStack) -> NDArray:
 def _swaps_left_and_right(pose: LabelledStack, query: LabelledStack) -> bool:
     """A head or a pair of kidneys looks alike in the mirror, so where both headers show left, they decide."""
     ours, theirs = _patients_left(pose), _patients_left(query)
-    return bool(min(np.linalg.norm(ours), np.linalg.norm(theirs)) > 0.87 and ours @ theirs < 0)
+    return bool(min(np.linalg.norm(ours), np.linalg.norm(theirs)) > IN_PLANE_ABOVE and ours @ theirs < 0)
 
 
 def _reversed(stack: LabelledStack) -> LabelledStack:

@@ -46,14 +46,23 @@ def augmented(
     for n in range(count):
         index = shown[(2 * n + 1) * len(shown) // (2 * count)]
         turn, down, right, scale, gamma = (float(each) for each in random.uniform(-1, 1, 5))
-        # A lesion is seldom located tightly, so it must not be taught to fill its frame.
+        # A lesion is seldom located tightly, so it must not be taught to fill its crop.
         zoom = float(np.exp(np.interp(scale, (-1, 1), np.log(LESION_ZOOMS)))) if lesion else 1 + MOST_RESCALING * scale
         shift = crop.side * (LESION_SHIFT * (1 + scale) if lesion else MOST_SHIFT)
         centre = (crop.centre[0] + shift * down, crop.centre[1] + shift * right)
         moved = replace(crop, centre=centre, side=crop.side * zoom, degrees=crop.degrees + MOST_DEGREES * turn)
         gain = 1.0 if lesion else GAINS[random.integers(len(GAINS))]
         varied = _Recontrasted(
-            view.stack, moved, view.gap, view.span, view.window, case, labels, np.exp(MOST_GAMMA * gamma), gain
+            view.stack,
+            moved,
+            view.gap,
+            view.span,
+            view.window,
+            view.mask_size,
+            case,
+            labels,
+            np.exp(MOST_GAMMA * gamma),
+            gain,
         )
         examples += [each for each in case.examples(varied, labels) if each.index == index]
     return examples

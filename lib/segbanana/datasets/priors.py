@@ -14,6 +14,8 @@ from segbanana.imaging.shapes import numbered_components
 MOST_CASES = 12
 LEAST_PART = 0.03
 """A part under this share of its label is a slip of the brush, not a structure."""
+ORGAN_ABOVE = 0.5
+"""The weight of the spatial prior that parts an organ from a lesion."""
 _PARTS: WeakKeyDictionary[Mask, int] = WeakKeyDictionary()
 PLACE_SPREAD, SIZE_SPREAD = (0.12, 0.22), (0.28, 0.38)
 """Over which the spatial weight falls: centres' distance as a share of the slice, and the deviation of log size."""

@@ -16,8 +16,8 @@ Vectors = NDArray[np.float32]
 SHORTLIST = 64
 LEVEL_WEIGHT = 0.05
 IN_DISTRIBUTION_ABOVE = 0.75
-USUAL_LIKENESS = 0.75
-"""Between two patients' most similar slices. It stands in where there is only one support."""
+MOST_LIKENESS, USUAL_LIKENESS = 0.9, 0.75
+"""Between two patients' most similar slices. The second stands in where there is only one support."""
 
 
 def descriptor(patches: torch.Tensor) -> Vectors:
@@ -52,7 +52,7 @@ def is_in_distribution(query: Vectors, supports: Vectors, cases: Sequence[object
     owners = np.array([str(case) for case in cases])
     some = np.unique(owners)[:8]
     among = [(supports[owners == case] @ supports[owners != case].T).max() for case in some if len(some) > 1]
-    usual = min(float(np.median(among)), 0.9) if among else USUAL_LIKENESS
+    usual = min(float(np.median(among)), MOST_LIKENESS) if among else USUAL_LIKENESS
     return bool((query @ supports.T).max() >= IN_DISTRIBUTION_ABOVE * usual)
 
 

@@ -3,12 +3,12 @@
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 
-from segbanana.agent.task import MASK_SIZE, ProbabilityMap, SupportSlice
+from segbanana.agent.task import ProbabilityMap, SupportSlice
 from segbanana.datasets.case import SupportCase
 from segbanana.imaging.annotation import Annotation
 from segbanana.imaging.crop import Crop
 from segbanana.imaging.slicing import Slicing
-from segbanana.imaging.view import View
+from segbanana.imaging.view import DEFAULT_MASK_SIZE, View
 from segbanana.imaging.volume import Volume
 from segbanana.imaging.windowing import Window
 
@@ -25,6 +25,7 @@ class LabelledStack:
     """None where each region is windowed by its own percentiles."""
     degrees: float = 0.0
     mirrored: bool = False
+    mask_size: int = DEFAULT_MASK_SIZE
 
     @classmethod
     def of(cls, case: SupportCase, slicing: Slicing) -> "LabelledStack":
@@ -44,7 +45,14 @@ class LabelledStack:
 
     def view(self, crop: Crop | None = None, span: range | None = None) -> View:
         stack = self.slicing.to_stack(self.volume.voxels)
-        return View(stack, crop or self.whole_crop, self.slicing.spacing[0], span or range(len(stack)), self.window)
+        return View(
+            stack,
+            crop or self.whole_crop,
+            self.slicing.spacing[0],
+            span or range(len(stack)),
+            self.window,
+            self.mask_size,
+        )
 
     def examples(self, view: View, labels: Sequence[str], most: int | None = None) -> list[SupportSlice]:
         """The slices that know any of `labels`. With `most`, about that many, over the span and the labels' extent."""
@@ -57,18 +65,18 @@ class LabelledStack:
                 if sum(index in extent for index in spread) < 3 and (inside := [n for n in known if n in extent]):
                     spread |= {inside[len(inside) * quarter // 4] for quarter in (1, 2, 3)}
             known = [index for index in known if index in spread]
-        return [SupportSlice(self.case, view, n, _SliceMasks(self.annotation, view.crop, n, labels)) for n in known]
+        return [SupportSlice(self.case, view, n, _SliceMasks(self.annotation, view, n, labels)) for n in known]
 
     def key(self, view: View) -> tuple:
         """Equal for two stacks only if they give the same examples through `view`."""
-        return self.case, self.digest, self.slicing.order, self.window, view.crop, view.span
+        return self.case, self.digest, self.slicing.order, self.window, view.crop, view.span, view.mask_size
 
 
 class _SliceMasks(Mapping[str, ProbabilityMap]):
     """Resampled when first read: of many supports, a query reads only the few slices that are retrieved."""
 
-    def __init__(self, annotation: Annotation, crop: Crop, index: int, labels: Sequence[str]) -> None:
-        self._annotation, self._crop, self._index = annotation, crop, index
+    def __init__(self, annotation: Annotation, view: View, index: int, labels: Sequence[str]) -> None:
+        self._annotation, self._view, self._index = annotation, view, index
         self._probabilities: dict[str, ProbabilityMap | None] = {
             label: None for label in labels if annotation.knows(label, index)
         }
@@ -76,9 +84,8 @@ class _SliceMasks(Mapping[str, ProbabilityMap]):
     def __getitem__(self, label: str) -> ProbabilityMap:
         probability = self._probabilities[label]
         if probability is None:
-            probability = self._probabilities[label] = self._crop.to_canvas(
-                self._annotation.at(label, self._index), MASK_SIZE
-            )
+            drawn = self._annotation.at(label, self._index)
+            probability = self._probabilities[label] = self._view.crop.to_canvas(drawn, self._view.mask_size)
         return probability
 
     def __contains__(self, label: object) -> bool:

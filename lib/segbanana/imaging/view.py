@@ -9,10 +9,12 @@ from numpy.typing import NDArray
 from segbanana.imaging.crop import CANVAS, Crop
 from segbanana.imaging.windowing import Window, percentile_window
 
+DEFAULT_MASK_SIZE = 112
+
 
 @dataclass(frozen=True, eq=False)
 class View:
-    """The slices of a stack, all seen through one frame and one window."""
+    """The slices of a stack, all seen through one crop and one window."""
 
     stack: NDArray
     """Intensities as [slice, row, column], with a last axis of three for colour."""
@@ -23,6 +25,8 @@ class View:
     """The slices that the region is thought to cover. Others can be shown too."""
     fixed_window: Window | None = None
     """For scans whose intensities have a meaning of their own: CT and colour."""
+    mask_size: int = DEFAULT_MASK_SIZE
+    """Pixels along a side of the masks and probability maps that lie over the crop."""
     _canvases: dict[int, NDArray[np.uint8]] = field(default_factory=dict, init=False, repr=False)
 
     @cached_property

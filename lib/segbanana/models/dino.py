@@ -2,16 +2,20 @@
 
 import math
 from collections.abc import Sequence
+from typing import ClassVar
 
 import numpy as np
 import torch
 from numpy.typing import NDArray
 
+from segbanana.models.encoder import Layer
 from segbanana.models.pixels import normalised
 from segbanana.models.weights import Weights, loading, require_all
 
 
 class Dino:
+    layers: ClassVar[tuple[Layer, ...]] = (Layer("last", 48, 1.0), Layer("middle", 48, 1.0))
+
     def __init__(self, weights: Weights, device: torch.device) -> None:
         from transformers import AutoModel
 

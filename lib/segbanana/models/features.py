@@ -1,8 +1,8 @@
-"""Both models, kept warm, and their features of each canvas, kept by content."""
+"""The frozen models, kept warm, and their features of each canvas, kept by content."""
 
 import threading
 from collections.abc import Mapping, Sequence
-from functools import cached_property, lru_cache
+from functools import lru_cache
 from weakref import WeakKeyDictionary
 
 import numpy as np
@@ -15,6 +15,7 @@ from segbanana.imaging.identity import scan_id
 from segbanana.imaging.view import View
 from segbanana.models.device import pick_device
 from segbanana.models.dino import Dino
+from segbanana.models.encoder import Encoder, Layer
 from segbanana.models.sam import Sam
 from segbanana.models.threads import parallel_map
 from segbanana.models.weights import find_weights
@@ -36,8 +37,8 @@ def owner_in(view: View) -> str:
 class FeatureStore:
     """Half-precision features on the CPU, so that computed and cached ones are the same."""
 
-    def __init__(self, model: Dino | Sam, cache_gb: float) -> None:
-        self._model = model
+    def __init__(self, encoder: Encoder, cache_gb: float) -> None:
+        self.encoder = encoder
         self._disk = DiskCache("features", cache_gb)
         self._memory: LRUCache[str, Features] = LRUCache(MEMORY_BYTES, lambda f: sum(t.nbytes for t in f.values()))
         self._lock = threading.Lock()
@@ -46,8 +47,8 @@ class FeatureStore:
 
     def get(self, canvases: Sequence[NDArray[np.uint8]], *, keep: bool, views: Sequence[View] = ()) -> list[Features]:
         """`keep` also stores them on disk, which is worth it for supports. `views` say whose each canvas is."""
-        device = self._model.device
-        keys = [content_key(self._model.weights.revision, device.type, canvas) for canvas in canvases]
+        device = self.encoder.device
+        keys = [content_key(self.encoder.weights.revision, device.type, canvas) for canvas in canvases]
         if keep and views:  # stored ones too: two scans may share a canvas
             claimed = [self._disk.claim(key, [owner_in(view)]) for key, view in zip(keys, views, strict=True)]
             keep = all(claimed)
@@ -69,7 +70,7 @@ class FeatureStore:
             self._memory.clear()
 
     def _encoded(self, canvases: Mapping[str, NDArray[np.uint8]], keep: bool) -> dict[str, Features]:
-        layers = self._model.encode(list(canvases.values()))
+        layers = self.encoder.encode(list(canvases.values()))
         found: dict[str, Features] = {}
         for index, key in enumerate(canvases):
             found[key] = {name: layer[index].half().cpu().contiguous() for name, layer in layers.items()}
@@ -88,21 +89,37 @@ class FeatureStore:
 class Models:
     def __init__(self, dino: str, sam: str, device: str, cache_gb: float) -> None:
         self.device = pick_device(device)
-        found = find_weights(dino), find_weights(sam)
-        self.sam = Sam(found[1], self.device)
-        self.dino_features = FeatureStore(Dino(found[0], self.device), cache_gb)
-        self.sam_features = FeatureStore(self.sam, cache_gb)
-        self.revisions = {weights.name: weights.revision for weights in found}
+        weights = {"dino": find_weights(dino), "sam": find_weights(sam)}
+        self.names = {role: each.name for role, each in weights.items()}
+        self.sam = Sam(weights["sam"], self.device)
+        encoders: tuple[Encoder, ...] = (Dino(weights["dino"], self.device), self.sam)
+        self._stores = [FeatureStore(encoder, cache_gb) for encoder in encoders]
+        self.dino_features, self.sam_features = self._stores[:2]
+        self.layers = tuple(layer for encoder in encoders for layer in encoder.layers)
+        self.revisions = {encoder.weights.name: encoder.weights.revision for encoder in encoders}
+        self._fine: tuple[Sam, FeatureStore] | None = None
 
-    @cached_property
+    def features(self, layers: Sequence[Layer], slices: Sequence[tuple[View, int]], *, keep: bool) -> list[Features]:
+        """Each slice's, from every encoder that has one of `layers`."""
+        canvases, views = [view.canvas(index) for view, index in slices], [view for view, _ in slices]
+        names = {layer.name for layer in layers}
+        stores = [store for store in self._stores if any(layer.name in names for layer in store.encoder.layers)]
+        found = [store.get(canvases, keep=keep, views=views) for store in stores]
+        return [{name: each[name] for each in parts for name in each} for parts in zip(*found, strict=True)]
+
+    @property
     def fine_sam(self) -> tuple[Sam, FeatureStore]:
         """For a user's clicks. On the usual canvas, SAM too often takes a point for a speck or for the whole body."""
-        sam = Sam(self.sam.weights, self.device, 2 * self.sam.size)
-        return sam, FeatureStore(sam, 0)
+        if self._fine is None:
+            sam = Sam(self.sam.weights, self.device, 2 * self.sam.size)
+            self._fine = sam, FeatureStore(sam, 0)
+        return self._fine
 
     def forget_features(self) -> None:
-        for store in (self.dino_features, self.sam_features, *vars(self).get("fine_sam", ())[1:]):
+        for store in self._stores:
             store.forget()
+        if self._fine:
+            self._fine[1].forget()
 
 
 load_models = lru_cache(maxsize=1)(Models)

@@ -1,6 +1,7 @@
 """SAM 2.1's parts, called directly and on a small canvas: encoder, memory and mask decoder."""
 
 from collections.abc import Mapping, Sequence
+from typing import ClassVar
 
 import numpy as np
 import torch
@@ -9,6 +10,7 @@ from torch import Tensor
 from torch.nn import functional
 
 from segbanana.imaging.crop import CANVAS
+from segbanana.models.encoder import Layer
 from segbanana.models.pixels import normalised
 from segbanana.models.weights import Weights, loading, require_all
 
@@ -18,6 +20,13 @@ NEGATIVE, POSITIVE, BOX_START, BOX_END = 0, 1, 2, 3
 
 
 class Sam:
+    layers: ClassVar[tuple[Layer, ...]] = (
+        Layer("image16", 32, 0.7),
+        Layer("stage8", 48, 1.0),
+        Layer("skip8", 16, 0.5),
+        Layer("skip4", 16, 0.7),
+    )
+
     def __init__(self, weights: Weights, device: torch.device, size: int = CANVAS) -> None:
         from transformers import Sam2VideoConfig, Sam2VideoModel
 

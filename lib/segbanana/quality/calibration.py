@@ -1,4 +1,4 @@
-"""Turn what the critic measured on a slice into an estimate of Dice, taught by trials on the supports."""
+"""Turn what the critic measured on a slice into an estimate of Dice, taught by folds on the supports."""
 
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
@@ -23,7 +23,8 @@ DEFAULT = np.array([0.5, 0.5, 0.0, 0.04])
 SHRINK_WEIGHTS, SHRINK_OFFSET, SHRINK_LABEL = 1.0, 1.0, 10.0
 OUTLIER_ABOVE = 0.05
 DEFAULT_CASES = 3
-"""The default counts as this many cases: one case's slices err together, and a trial has a support fewer."""
+"""The default counts as this many cases: one case's slices err together, and a fold has a support fewer."""
+MOST_QUALITY = 0.99
 LEAST_CASES, LEAST_SAMPLES = 2, 8
 
 RatedFold = Mapping[str, NDArray[np.float64]]
@@ -31,7 +32,7 @@ RatedFold = Mapping[str, NDArray[np.float64]]
 
 
 class Exported(NamedTuple):
-    """Whose trial an export holds."""
+    """Whose fold an export holds."""
 
     scan: str
     digest: str
@@ -45,7 +46,7 @@ class Calibration:
 
     @classmethod
     def fit(cls, folds: Sequence[RatedFold]) -> "Calibration":
-        """Robust ridge regression of what the default gets wrong. With too few trials, the default stays."""
+        """Robust ridge regression of what the default gets wrong. With too few folds, the default stays."""
         parts = [(label, rows) for fold in folds for label, rows in fold.items() if len(rows)]
         cases = sum(any(map(len, fold.values())) for fold in folds)
         if cases < LEAST_CASES or sum(len(rows) for _, rows in parts) < LEAST_SAMPLES:
@@ -62,11 +63,11 @@ class Calibration:
         return cls(DEFAULT + np.r_[slopes, offset - slopes @ middle], dict(zip(labels, map(float, own), strict=True)))
 
     def quality(self, label: str, signals: Sequence[float]) -> float:
-        return float(np.clip(self.weights @ [*signals, 1] + self.offsets.get(label, 0), 0, 0.99))
+        return float(np.clip(self.weights @ [*signals, 1] + self.offsets.get(label, 0), 0, MOST_QUALITY))
 
 
 def _huber(design: NDArray, targets: NDArray, penalty: NDArray) -> NDArray[np.float64]:
-    """By reweighted least squares. Plain squares would let one failed trial lower every later estimate."""
+    """By reweighted least squares. Plain squares would let one failed fold lower every later estimate."""
     weighted = design.T
     for _ in range(20):
         solution = np.linalg.solve(weighted @ design + penalty, weighted @ targets)
@@ -78,7 +79,7 @@ class FoldStore:
     """Kept in the cache by case, so that one more support does not spoil them."""
 
     def __init__(self, settings: Settings) -> None:
-        self._cache = DiskCache("trials", settings.cache_gb)
+        self._cache = DiskCache("folds", settings.cache_gb)
         models = (settings.models.dino, settings.models.sam, *_own_weights(settings))
         self._terms = (__version__, METHOD, *models, settings.agent)
 
@@ -124,7 +125,7 @@ class FoldStore:
 
 
 def respelled(fold: RatedFold, names: Iterable[str]) -> RatedFold:
-    """A case keeps its digest, and so its trial, when only the spelling of its labels changes."""
+    """A case keeps its digest, and so its fold, when only the spelling of its labels changes."""
     spelling = {name_key(name): name for name in names}
     return {spelling.get(name_key(label), label): rows for label, rows in fold.items()}
 

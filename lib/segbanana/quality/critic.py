@@ -21,6 +21,13 @@ DICE_BY_AGREEMENT = ((0, 0.4, 0.65, 0.85, 1), (0, 0.2, 0.5, 0.85, 0.98))
 DISAGREE_BELOW = 0.6
 LEAST_PIXELS = 12
 """A vote for fewer pixels than this is noise."""
+UNKNOWN_QUALITY, MISSED_IF_ALL_SEE = 0.5, 0.85
+"""Of a mask on which nobody voted; and the chance that an empty one is wrong where every vote sees the label."""
+LEAST_PART, LEAST_HOLE, ISLAND_BELOW, DISPUTED_ABOVE, LEAST_PATCH = 0.01, 0.01, 0.25, 0.25, 0.2
+SOLID_BELOW, OPEN_BELOW, RING_ABOVE = 0.005, 0.05, 0.1
+"""Areas, as shares of the mask's or the patch's own. The last three are of its holes."""
+RINGS_FROM = 0.75
+"""The share of the supports that must show a ring for one to be expected."""
 
 
 @dataclass(frozen=True)
@@ -31,7 +38,7 @@ class _Shape:
 
 
 def _shape(mask: Pixels) -> _Shape:
-    return _Shape(len(components(mask, least=0.01)), holes(mask).sum() / mask.sum())
+    return _Shape(len(components(mask, least=LEAST_PART)), holes(mask).sum() / mask.sum())
 
 
 class MeasuringCritic:
@@ -64,7 +71,7 @@ class MeasuringCritic:
 
 
 def _pooled_votes(pool: Sequence[Candidate]) -> dict[str, dict[str, ProbabilityMap]]:
-    """Each proposer's mean opinion over the pool, so that every candidate faces the same evidence."""
+    """Each generator's mean opinion over the pool, so that every candidate faces the same evidence."""
     cast: dict[str, dict[str, list[ProbabilityMap]]] = {}
     for candidate in pool:
         for name, vote in candidate.votes.items():
@@ -80,13 +87,15 @@ def _assess(
     mask: Pixels, probabilities: Sequence[ProbabilityMap], opinions: Sequence[Pixels], usual: Sequence[_Shape]
 ) -> Assessment:
     if not probabilities:
-        return Assessment(0.5)
+        return Assessment(UNKNOWN_QUALITY)
     if not mask.any():
         seen = [opinion for opinion in opinions if opinion.sum() >= LEAST_PIXELS]
         if not seen:
             return Assessment(1.0)
         share = len(seen) / len(opinions)
-        return Assessment(1 - 0.85 * share, (Finding("maybe_missed", region_of(np.any(seen, axis=0)), share),))
+        return Assessment(
+            1 - MISSED_IF_ALL_SEE * share, (Finding("maybe_missed", region_of(np.any(seen, axis=0)), share),)
+        )
     agreement = float(np.mean([dice(mask, opinion) for opinion in opinions]))
     expected = expected_dice(mask, np.mean(probabilities, axis=0))
     findings = _shape_findings(mask, usual)
@@ -103,16 +112,16 @@ def _shape_findings(mask: Pixels, usual: Sequence[_Shape]) -> list[Finding]:
     if not usual:
         return []
     findings, parts, gaps = [], components(mask), holes(mask)
-    rings = np.mean([shape.hollow > 0.1 for shape in usual])
-    if rings >= 0.75 and gaps.sum() < 0.05 * mask.sum() and (gap := ring_gap(mask)) is not None:
+    rings = np.mean([shape.hollow > RING_ABOVE for shape in usual])
+    if rings >= RINGS_FROM and gaps.sum() < OPEN_BELOW * mask.sum() and (gap := ring_gap(mask)) is not None:
         return [Finding("open_ring", region_of(gap), side=side_of(gap, mask))]
     extra = parts[max(shape.parts for shape in usual) :]
     # A part of some size may be a second lesion or the other organ of a pair, whatever these few supports show.
-    if extra and LEAST_PIXELS / 3 <= extra[0].sum() < 0.25 * parts[0].sum():
+    if extra and LEAST_PIXELS / 3 <= extra[0].sum() < ISLAND_BELOW * parts[0].sum():
         findings.append(
             Finding("island", region_of(extra[0]), extra[0].sum() / mask.sum(), side_of(extra[0], parts[0]))
         )
-    if all(shape.hollow < 0.005 for shape in usual) and gaps.sum() >= max(0.01 * mask.sum(), 4):
+    if all(shape.hollow < SOLID_BELOW for shape in usual) and gaps.sum() >= max(LEAST_HOLE * mask.sum(), 4):
         findings.append(Finding("hole", region_of(gaps), gaps.sum() / mask.sum()))
     return findings
 
@@ -126,7 +135,7 @@ def _disputed(mask: Pixels, opinions: Sequence[Pixels]) -> Finding | None:
     found = [
         (part[0].sum() / mask.sum(), code, part[0])
         for code, patch in patches.items()
-        if (part := components(ndimage.binary_opening(patch, iterations=2), least=0.2))
+        if (part := components(ndimage.binary_opening(patch, iterations=2), least=LEAST_PATCH))
     ]
     share, code, patch = max(found, key=lambda each: each[0], default=(0, "", mask))
-    return Finding(code, region_of(patch), float(share), side_of(patch, mask)) if share > 0.25 else None
+    return Finding(code, region_of(patch), float(share), side_of(patch, mask)) if share > DISPUTED_ABOVE else None

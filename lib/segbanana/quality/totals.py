@@ -7,6 +7,7 @@ from numpy.typing import NDArray
 
 from segbanana.imaging.segmentation import Mask
 from segbanana.report.diagnosis import Verdict
+from segbanana.report.schema import rounded
 
 MISSED_WEIGHT = 0.25
 """A slice that may have been missed weighs as this share of an average one."""
@@ -47,7 +48,3 @@ def _weights_and_losses(verdicts: Sequence[Verdict], mask: Mask) -> tuple[NDArra
     missed = MISSED_WEIGHT * areas[areas > 0].mean() * doubts
     rated = np.array([v.quality is not None for v in verdicts])
     return np.where(areas > 0, areas * rated, missed), np.where(areas > 0, areas * doubts, missed)
-
-
-def rounded(quality: float | None) -> float | None:
-    return None if quality is None else round(float(quality), 3)

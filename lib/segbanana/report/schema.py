@@ -75,6 +75,10 @@ class Report(TypedDict):
     target: NotRequired[TargetEntry]
 
 
+def rounded(quality: float | None) -> float | None:
+    return None if quality is None else round(float(quality), 3)
+
+
 def is_doubtful(entry: SliceEntry) -> bool:
     qualities = [entry["quality"], *(label["quality"] for label in entry["labels"].values())]
     return any(quality is not None and quality < DOUBT_BELOW for quality in qualities)

@@ -9,7 +9,6 @@ from typing import Any
 
 from segbanana.errors import Cancelled, InputError
 from segbanana.server.jobs import Job
-from segbanana.server.policy import LOCAL
 from segbanana.server.predictions import worst_quality
 from segbanana.server.service import Run, Service
 from segbanana.server.task import MODEL, SegmentTask
@@ -21,7 +20,7 @@ class Batch:
     def __init__(self, service: Service, params: Mapping[str, Any]) -> None:
         self._service, self._order = service, SegmentTask(service).order(params)
         # An interrupted hosted run would be paid for twice.
-        self._yields = service.policy.chosen(self._order.engine, self._order.max_cost).engine == LOCAL
+        self._yields = not service.policy.chosen(self._order.engine, self._order.max_cost).is_hosted
         self._cases = _cases(service, params.get("images", "all"), params.get("max_batch_size") or 0)
         self._id, self._started, self._ended = str(uuid.uuid4()), _now(), ""
         self._results: dict[str, dict[str, Any]] = {}

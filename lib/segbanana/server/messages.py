@@ -6,7 +6,7 @@ from pydantic import BaseModel, ConfigDict, Field, ValidationError, model_valida
 
 from segbanana.datasets.case import Coverage
 from segbanana.errors import InputError
-from segbanana.volume.guidance import Box, Click
+from segbanana.imaging.guidance import Box, Click
 
 MOST_MARKS = 1000
 _Name = Annotated[str, Field(min_length=1, max_length=200)]

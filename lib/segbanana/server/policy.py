@@ -6,9 +6,7 @@ from pathlib import Path
 from typing import Self
 
 from segbanana.server.replies import Refusal
-from segbanana.settings import Settings, load_settings
-
-LOCAL = "local"
+from segbanana.settings import OFFLINE_ENGINE, Settings, load_settings
 
 
 @dataclass(frozen=True)
@@ -21,15 +19,19 @@ class Policy:
     def of(cls, config: Path | None, engines: Iterable[str] = (), max_cost: float | None = None) -> Self:
         """Raises InputError for an engine that does not exist, or that the site bans."""
         settings = load_settings(config, max_cost=max_cost)
-        allowed = tuple(dict.fromkeys((settings.engine, LOCAL, *engines)))
+        allowed = tuple(dict.fromkeys((settings.engine, OFFLINE_ENGINE, *engines)))
         for engine in allowed:
-            if settings.changed(engine=engine).engine != LOCAL:
+            if settings.changed(engine=engine).is_hosted:
                 settings.require_hosted()
         return cls(settings, allowed)
 
     @property
     def max_cost(self) -> float | None:
-        return None if self.engines == (LOCAL,) else self.settings.max_cost
+        return self.settings.max_cost if any(map(self.is_hosted, self.engines)) else None
+
+    @staticmethod
+    def is_hosted(engine: str) -> bool:
+        return engine != OFFLINE_ENGINE
 
     def chosen(self, engine: str | None, max_cost: float | None) -> Settings:
         engine = engine or self.engines[0]
@@ -45,5 +47,5 @@ class Policy:
                 f"This server lets a job spend at most ${self.max_cost or 0:.2f}. "
                 "Ask for less, or ask its operator to raise --max-cost.",
             )
-        budget = {} if max_cost is None or engine == LOCAL else {"max_cost": max_cost}
+        budget = {} if max_cost is None or not self.is_hosted(engine) else {"max_cost": max_cost}
         return self.settings.changed(engine=engine, **budget)

@@ -8,6 +8,7 @@ from typing import Any
 from cachetools import TTLCache
 
 from segbanana.context import RunContext
+from segbanana.engines.choice import choose_engine
 from segbanana.errors import InputError
 from segbanana.imaging.io import read_volume
 from segbanana.imaging.slicing import Slicing
@@ -118,7 +119,7 @@ class Service:
                 self._sessions[owner, name] = _Kept(scan, terms, session)
             result = session.run(context)
         self.study.lessons.ran(owner, result)
-        if len(supports.cases) >= LEAST_SUPPORTS and settings.engine != "gemini" and settings.cache_gb:
+        if len(supports.cases) >= LEAST_SUPPORTS and choose_engine(settings).calibratable and settings.cache_gb:
             slicing = Slicing.of(volume.grid, scope["plane"])
             self.jobs.when_idle(lambda idle: calibrate_like(supports, slicing, settings=settings, context=idle))
         report = result.report.copy()

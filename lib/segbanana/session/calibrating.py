@@ -39,9 +39,9 @@ def calibrate(
     trajectories: str | os.PathLike[str] | None = None,
     warn: Callable[[str], None] = warnings.warn,
 ) -> list[str]:
-    """Returns the labels whose quality is calibrated from now on. Trials that are cached are not run again.
+    """Returns the labels whose quality is calibrated from now on. Folds that are cached are not run again.
 
-    With `trajectories`, a folder of exports, those are the trials and nothing is run.
+    With `trajectories`, a folder of exports, those are the folds and nothing is run.
     """
     settings = settings or Settings()
     cases = supports if isinstance(supports, SupportSet) else read_supports(Path(supports), channel=channel)
@@ -77,7 +77,7 @@ def _calibrated(
         else:
             waiting.append((case, slicing, rest))
     if _samples(folds) + sum(slicing.shape[0] * len(case.coverage) for case, slicing, _ in waiting) < LEAST_SAMPLES:
-        return []  # no trial could help
+        return []  # no fold could help
 
     for case, slicing, rest in waiting:
         untried = _shown(case, slicing.axis).difference(*folds)
@@ -90,7 +90,7 @@ def _calibrated(
         if not any(wanted & _shown(other, stacked(other, slicing).slicing.axis) for other in others):
             continue
         had = [other.digest for other in others]
-        if 2 * len(set(had)) < len(set(rest)):  # mostly copies of itself, so the trial would never count
+        if 2 * len(set(had)) < len(set(rest)):  # mostly copies of itself, so the fold would never count
             continue
         fold_count = min(MOST_FOLDS if min(case.volume.grid.shape) == 1 else FEWEST_FOLDS, len(cases.cases))
         part = context.span(min(len(folds) / fold_count, 1), min((len(folds) + 1) / fold_count, 1))

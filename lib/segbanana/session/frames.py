@@ -4,7 +4,7 @@ import os
 from collections.abc import Callable, Collection, Sequence
 from dataclasses import replace
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, Literal
+from typing import Any, Literal
 
 from segbanana.context import RunContext
 from segbanana.datasets.folder import read_supports
@@ -21,9 +21,7 @@ from segbanana.session.result import Result
 from segbanana.session.session import Session, label_paths, paths_of
 from segbanana.session.target import SkillFiles, skill_files
 from segbanana.settings import Settings
-
-if TYPE_CHECKING:
-    from segbanana.engines.gemini.estimate import Estimate
+from segbanana.volume.engine import Estimate
 
 
 class Frames:
@@ -57,7 +55,7 @@ class Frames:
                 "Give --frame N for the frame that was drawn on, or draw in a 4D labelmap."
             )
 
-    def estimate(self) -> "Estimate | None":
+    def estimate(self) -> Estimate | None:
         """As `Session.estimate`. The frames share one cap."""
         each = [estimate for estimate in self._estimates if estimate]
         if not each:

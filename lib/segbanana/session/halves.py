@@ -1,14 +1,10 @@
 """One side of a label that holds both, such as the left one of "kidneys"."""
 
-from collections.abc import Mapping
-from dataclasses import replace
-
 import numpy as np
 from scipy import ndimage
 
 from segbanana.imaging.segmentation import Mask
 from segbanana.imaging.volume import Volume
-from segbanana.session.result import Result
 
 LEAST_SHARE = 0.1
 """Of the label, on each side; and the most of it that may lie across the midline from the rest of its piece."""
@@ -39,15 +35,3 @@ def _midline(volume: Volume) -> float:
     sample = volume.voxels[:: steps[0], :: steps[1], :: steps[2]]
     sample = sample.mean(axis=3) if volume.is_colour else sample
     return float(volume.grid.to_lps(np.argwhere(sample >= sample.mean()).mean(axis=0) * steps)[0])
-
-
-def with_names(result: Result, new: Mapping[str, str]) -> Result:
-    """Under its label's old name, one kidney could be stored as an example of both. The report changes in place."""
-    report, old, masks = result.report, result.segmentation, dict(result.segmentation.masks)
-    tables: list[dict] = [masks, report["labels"], report["quality"], report["volumes_ml"]]
-    for table in (*tables, *(entry["labels"] for entry in report["slices"])):
-        renamed = {new.get(name, name): value for name, value in table.items()}
-        table.clear()
-        table.update(renamed)
-    labels = tuple(replace(label, name=new.get(label.name, label.name)) for label in old.labels)
-    return replace(result, segmentation=replace(old, labels=labels, masks=masks))

@@ -6,14 +6,7 @@ from dataclasses import dataclass, replace
 
 from segbanana.errors import Flag, InputError
 from segbanana.imaging.annotation import Annotation
-from segbanana.imaging.io import LabelSource, read_segmentation
-from segbanana.imaging.io.values import with_unique_values
-from segbanana.imaging.labels import Label, name_key
-from segbanana.imaging.segmentation import Segmentation
-from segbanana.imaging.slicing import Slicing
-from segbanana.imaging.volume import Volume
-from segbanana.language.names import exact_label, labels_in
-from segbanana.volume.guidance import (
+from segbanana.imaging.guidance import (
     Box,
     Click,
     Guidance,
@@ -23,6 +16,13 @@ from segbanana.volume.guidance import (
     with_absent,
     with_drawn,
 )
+from segbanana.imaging.io import LabelSource, read_segmentation
+from segbanana.imaging.io.values import with_unique_values
+from segbanana.imaging.labels import Label, name_key
+from segbanana.imaging.segmentation import Segmentation
+from segbanana.imaging.slicing import Slicing
+from segbanana.imaging.volume import Volume
+from segbanana.language.names import exact_label, labels_in
 
 LONGEST_NAME = 200
 

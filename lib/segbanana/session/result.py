@@ -6,23 +6,12 @@ from pathlib import Path
 
 import SimpleITK as sitk
 
-from segbanana.agent.trajectory import Trajectory
 from segbanana.imaging.io import to_sitk
 from segbanana.imaging.segmentation import Segmentation
-from segbanana.imaging.slicing import Slicing
-from segbanana.imaging.view import View
 from segbanana.imaging.volume import Volume
 from segbanana.report.schema import Report
 from segbanana.session.outputs import Outputs, check_output, write_outputs
-from segbanana.session.trajectories.writing import export_files, write_folder
-
-
-@dataclass(frozen=True, eq=False)
-class History:
-    """Each time that a slice went through the loop, with the view that it was seen in."""
-
-    slicing: Slicing
-    passes: tuple[tuple[View, Trajectory], ...]
+from segbanana.session.trajectories.writing import History, export_files, write_folder
 
 
 @dataclass(frozen=True, eq=False)

@@ -10,12 +10,13 @@ from numpy.typing import NDArray
 from segbanana.datasets.case import SupportCase
 from segbanana.datasets.stack import LabelledStack
 from segbanana.errors import Flag, InputError
+from segbanana.imaging.guidance import drawn_plane
 from segbanana.imaging.segmentation import Segmentation
 from segbanana.imaging.slicing import OBLIQUE_DEGREES, PLANES, Plane, Slicing, acquired_plane, plane_across
 from segbanana.imaging.volume import Volume
 from segbanana.imaging.windowing import FULL_RANGE, Window, ct_window, is_hounsfield
-from segbanana.volume.guidance import drawn_plane
 
+AXIAL_BIAS = 0.9
 _IS_CT: WeakKeyDictionary[Volume, bool] = WeakKeyDictionary()
 
 
@@ -56,7 +57,7 @@ def _flattest_plane(case: SupportCase) -> list[Plane]:
     extents = [max(s.stop for s in side) - min(s.start for s in side) for side in zip(*boxes, strict=True)]
     millimetres = {plane_across(case.volume.grid, n): extents[n] * case.volume.grid.spacing[n] for n in range(3)}
     # Axial is what most people label in, so another plane has to be clearly flatter.
-    return [min(PLANES, key=lambda plane: round(millimetres[plane] * (0.9 if plane == "axial" else 1), 2))]
+    return [min(PLANES, key=lambda plane: round(millimetres[plane] * (AXIAL_BIAS if plane == "axial" else 1), 2))]
 
 
 def stacked(case: SupportCase, query: Slicing) -> LabelledStack:

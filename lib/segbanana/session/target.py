@@ -3,10 +3,9 @@
 import os
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
-from dataclasses import replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 from segbanana.agent.task import Failure
 from segbanana.context import RunContext
@@ -21,18 +20,14 @@ from segbanana.language.embedding import Embedding
 from segbanana.language.listing import is_new_name
 from segbanana.language.names import labels_in
 from segbanana.language.offer import Offer, entries_of
-from segbanana.language.resolver import Opinion, Resolver
+from segbanana.language.resolver import Resolver
 from segbanana.language.skills import FILE_NAME, Bank, read_bank
 from segbanana.language.task import Resolution, Task, UnclearTarget, quoted
 from segbanana.language.viewing import Scan
 from segbanana.report.schema import TargetEntry, TaskEntry
-from segbanana.session.halves import one_side, with_names
+from segbanana.session.halves import one_side
 from segbanana.session.request import named_in_words
-from segbanana.session.result import Result
-from segbanana.settings import Settings
-
-if TYPE_CHECKING:
-    from segbanana.engines.gemini.engine import GeminiEngine
+from segbanana.volume.engine import Question, Reader
 
 SkillFiles = str | os.PathLike[str] | Sequence[Path] | None
 
@@ -48,16 +43,33 @@ def skill_files(skills: SkillFiles, supports: object) -> Sequence[Path]:
     return [Path(skills)]
 
 
+@dataclass(frozen=True)
+class WriteUp:
+    """What a target adds to the report."""
+
+    entry: TargetEntry | None = None
+    renamed: Mapping[str, str] = field(default_factory=dict)
+    """Under its label's old name, one kidney could be stored as an example of both."""
+    warnings: Sequence[str] = ()
+    revisions: Mapping[str, str] = field(default_factory=dict)
+
+
 class Target:
     def __init__(
-        self, text: str, volume: Volume, cases: Sequence[SupportCase], settings: Settings, skills: Sequence[Path]
+        self,
+        text: str,
+        volume: Volume,
+        cases: Sequence[SupportCase],
+        text_model: str,
+        skills: Sequence[Path],
+        reader: Reader | None,
     ) -> None:
         self.text, self._volume, self._cases, self._skills = text, volume, cases, skills
-        self._hosted, self._embedding = settings.engine != "local", Embedding(settings.models.text)
+        self._reader, self._hosted, self._embedding = reader, reader is not None, Embedding(text_model)
         self.resolution = Resolution(Task(()))
         self._resolved_for: list[set[str]] = []
         self._unread: Resolver | None = None
-        self._samples: list[int] = []
+        self._samples: Sequence[int] = []
         self._warnings: list[str] = []
 
     @cached_property
@@ -69,8 +81,8 @@ class Target:
         return read_bank(*self._skills)
 
     @property
-    def awaits_gemini(self) -> bool:
-        """Until it has read the request, the names of structures that are not on offer are provisional."""
+    def awaits_reader(self) -> bool:
+        """Until the engine has read the request, the names of structures that are not on offer are provisional."""
         return self._unread is not None
 
     def new_names(self, known: Sequence[str]) -> list[str]:
@@ -103,17 +115,14 @@ class Target:
         self._unread, self._samples, self._warnings = resolver if self._hosted else None, [], []
         return resolution.task
 
-    def consult(self, gemini: "GeminiEngine", query: LabelledStack, wanted: range, context: RunContext) -> Task:
+    def consult(self, query: LabelledStack, wanted: range, context: RunContext) -> Task:
         """Gemini names each phrase. Sides and negation stay with the rules, and it must agree with them."""
-        from segbanana.engines.gemini.reading import read_request, sample_slices
-
         resolver = self._unread
-        assert resolver
+        assert resolver and self._reader
         context.report("Reading the request", 0)
-        samples, phrases = sample_slices(wanted), [each.text(self.text) for each in resolver.phrases]
-        values = {"evidence": self._scan.evidence, "request": self.text, "offered": resolver.offer.labels}
-        gemini.service.about(query.volume.voxels)
-        reading = read_request(gemini.service, query.view(), samples, phrases, context, scene=gemini.scene, **values)
+        phrases = [each.text(self.text) for each in resolver.phrases]
+        question = Question(self.text, phrases, resolver.offer.labels, self._scan.evidence)
+        reading = self._reader.read(question, query, wanted, context)
         if isinstance(reading, Failure):
             if "gemini" in self.resolution.sources:
                 raise ModelError(
@@ -123,11 +132,7 @@ class Target:
                 )
             self._warnings = [f"Gemini did not read the target ({reading.reason}), so the vocabulary alone did."]
         else:
-            opinions = {
-                each.phrase - 1: Opinion(each.names, None if each.side == "none" else each.side, each.wanted)
-                for each in reading.phrases
-            }
-            found = self._checked(resolver.resolve(opinions, hosted=True))
+            found, samples = self._checked(resolver.resolve(reading.opinions, hosted=True)), reading.samples
             self._samples = samples
             self.resolution = replace(
                 found,
@@ -149,14 +154,12 @@ class Target:
             kept[label] = half.reordered(slicing.order)
         return kept
 
-    def written_up(self, result: Result, slicing: Slicing, window: Window | None) -> Result:
-        """With the report's `target`. `window` is the one that the run used."""
-        found, task, report = self.resolution, self.resolution.task, result.report
+    def write_up(self, slicing: Slicing, window: Window | None) -> WriteUp:
+        """`window` is the one that the run used."""
+        found, task = self.resolution, self.resolution.task
         renamed = {label: f"{task.sides[label]} {label}" for label in task.halved}
         in_hu = window if self._scan.is_hounsfield else None
-        report["warnings"] += self._warnings
-        report["provenance"]["models"] = report["provenance"]["models"] | self._embedding.revisions
-        report["target"] = TargetEntry(
+        entry = TargetEntry(
             request=self.text,
             resolved_by=list(found.sources),
             evidence=list(found.evidence),
@@ -171,7 +174,7 @@ class Target:
             skills=list(found.skills),
             sample_slices=sorted(map(slicing.renumber, self._samples)),
         )
-        return with_names(result, renamed)
+        return WriteUp(entry, renamed, tuple(self._warnings), self._embedding.revisions)
 
     def _checked(self, resolution: Resolution) -> Resolution:
         """Refuse a side that cannot be kept, before any time is spent."""

@@ -1,38 +1,75 @@
-"""Put the regions' probabilities back on the scan's own slices."""
+"""Put the ROIs' probabilities back on the scan's own slices."""
 
-from collections.abc import Collection, Sequence
+from collections.abc import Sequence
+from weakref import WeakKeyDictionary
 
 import numpy as np
 
-from segbanana.imaging.annotation import Annotation
-from segbanana.imaging.crop import Crop
+from segbanana.imaging.guidance import Guidance
 from segbanana.imaging.segmentation import Mask
 from segbanana.imaging.shapes import argmax_labels
-from segbanana.volume.regularise import Regularised
+from segbanana.volume.regularise import LabelFusion, Regularised, regularise
+from segbanana.volume.roi import Roi
+from segbanana.volume.workspace import Follower, Workspace
+
+NEGLIGIBLE_BELOW = 0.05
+"""A slice whose probabilities all stay under this is not worth resampling."""
 
 
-def assemble(
-    regions: Sequence[tuple[Crop, Regularised]],
-    labels: Sequence[str],
-    locked: Annotation,
-    overlapping: Collection[str],
-    wanted: range,
-) -> dict[str, Mask]:
-    """Masks in stack order. Locked slices are copied voxel for voxel, and no rival label may take their voxels."""
+class Assembler:
+    def __init__(self, work: Workspace, follower: Follower, fusion: LabelFusion) -> None:
+        self._work, self._follower, self._fusion = work, follower, fusion
+        self._kept: WeakKeyDictionary[Roi, tuple[object, Regularised]] = WeakKeyDictionary()
+
+    def assemble(
+        self, labels: Sequence[str], guidance: Guidance
+    ) -> tuple[dict[str, Mask], list[tuple[Roi, Regularised]]]:
+        """The masks in stack order, and each ROI as it was regularised."""
+        results = [(roi, self._regularised(roi)) for roi in self._follower.rois]
+        masks = _resampled(results, labels, self._work)
+        for label in labels:
+            if within := self._within_boxes(label, guidance):
+                masks[label] = Mask.crop(masks[label].full() & within.full())
+            if label in guidance.across:
+                masks[label] = Mask.crop(masks[label].full() | guidance.across[label].full())
+        return masks, results
+
+    def _regularised(self, roi: Roi) -> Regularised:
+        """Its 3D registration is slow, so an ROI that a correction left alone keeps its result."""
+        priors = self._work.priors
+        terms = dict(roi.outcomes), dict(roi.drawn), roi.overlapping, [priors.get(label) for label in roi.labels]
+        if roi not in self._kept or self._kept[roi][0] != terms:
+            self._kept[roi] = terms, regularise(roi, priors, self._fusion)
+        return self._kept[roi][1]
+
+    def _within_boxes(self, label: str, guidance: Guidance) -> Mask | None:
+        """Where a label may be, if nothing but boxes started it. A flat box sets no limit."""
+        boxes = [box for box in guidance.boxes if box.label == label]
+        if not boxes or self._follower.can_find(label) or guidance.drawn.shows(label):
+            return None
+        within = np.zeros(self._work.query.slicing.shape, dtype=bool)
+        for box in boxes:
+            within[tuple(slice(a, b + 1) for a, b in zip(box.first, box.last, strict=True))] = True
+        clicks = [click for click in guidance.clicks if click.label == label and click.positive]
+        flat = any(box.first[0] == box.last[0] for box in boxes)
+        return None if flat or not all(within[click.ijk] for click in clicks) else Mask.crop(within)
+
+
+def _resampled(results: Sequence[tuple[Roi, Regularised]], labels: Sequence[str], work: Workspace) -> dict[str, Mask]:
+    """Locked slices are copied voxel for voxel, and no rival label may take their voxels."""
+    locked, overlapping = work.query.annotation, work.overlapping
     sections: dict[str, dict[int, Mask]] = {label: {} for label in labels}
     for index in range(locked.shape[0]):
         probabilities = {
-            label: crop.to_slice(probability)
-            for crop, result in regions
+            label: roi.view.crop.to_slice(probability)
+            for roi, result in results
             for label, probability in result.probabilities.get(index, {}).items()
-            if index in wanted and not locked.knows(label, index) and probability.max() > 0.05
+            if index in work.wanted and not locked.knows(label, index) and probability.max() > NEGLIGIBLE_BELOW
         }
         drawn = {label: locked.at(label, index) for label in locked.known if locked.knows(label, index)}
         taken = np.any([mask for label, mask in drawn.items() if label not in overlapping], axis=0)
-        masks = {
-            k: mask if k in overlapping else mask & ~taken
-            for k, mask in argmax_labels(probabilities, overlapping).items()
-        } | drawn
+        found = argmax_labels(probabilities, overlapping)
+        masks = {label: mask if label in overlapping else mask & ~taken for label, mask in found.items()} | drawn
         for label in labels:
             if label in masks and masks[label].any():
                 sections[label][index] = Mask.crop(masks[label])

@@ -5,7 +5,7 @@ from collections.abc import Mapping
 import numpy as np
 from numpy.typing import NDArray
 
-from segbanana.agent.task import MASK_SIZE, Finding
+from segbanana.agent.task import Finding
 from segbanana.agent.tools import Tools
 from segbanana.context import RunContext
 from segbanana.imaging.segmentation import dice
@@ -16,16 +16,23 @@ Pixels = NDArray[np.bool_]
 SliceMasks = Mapping[int, Mapping[str, Pixels]]
 TRUST_ABOVE = 0.7
 PASSES = 2
+GAPS_A_SPAN = 10
+"""A run of empty slices is a gap only if the ROI's span holds so many of its length."""
 LEAST_PIXELS = 30
 """Below this, area and position jump by chance."""
-_NOTHING = np.zeros((MASK_SIZE, MASK_SIZE), dtype=bool)
+OVERLAP_ABOVE, JUMP_MARGIN = 0.3, 0.2
+"""The Dice from which two slices show the same thing; and how much more two neighbours must agree to blame a third."""
+SHRUNK_BELOW, GROWN_ABOVE = 0.65, 1.5
+"""A slice's area, against the smaller and the larger of its neighbours'."""
 
 
-def disagreement(masks: SliceMasks, label: str, index: int, longest_gap: int) -> Finding | None:
+def disagreement(masks: SliceMasks, label: str, index: int, roi: Roi) -> Finding | None:
     """How a slice departs from the slices on both sides of it, if it does."""
+    nothing = np.zeros((roi.view.mask_size,) * 2, dtype=bool)
+    longest_gap = max(1, len(roi.view.span) // GAPS_A_SPAN)
 
     def at(n: int, name: str = label) -> Pixels:
-        return masks.get(n, {}).get(name, _NOTHING)
+        return masks.get(n, {}).get(name, nothing)
 
     mask, sides = at(index), (at(index - 1), at(index + 1))
     if not mask.any():
@@ -33,7 +40,7 @@ def disagreement(masks: SliceMasks, label: str, index: int, longest_gap: int) ->
         bridged = (
             all(nearest)
             and sum(nearest) <= longest_gap + 1
-            and dice(at(index - nearest[0]), at(index + nearest[1])) > 0.3
+            and dice(at(index - nearest[0]), at(index + nearest[1])) > OVERLAP_ABOVE
         )
         return Finding("gap") if bridged else None
     area, (least, most) = int(mask.sum()), sorted(int(side.sum()) for side in sides)
@@ -41,19 +48,15 @@ def disagreement(masks: SliceMasks, label: str, index: int, longest_gap: int) ->
         for other in masks[index]:
             if all((mask & at(n, other)).sum() > max((mask & at(n)).sum(), area / 2) for n in (index - 1, index + 1)):
                 return Finding("swapped", words=other)
-        if max(dice(mask, side) for side in sides) < 0.3 < dice(*sides) - 0.2 and area > least / 3:
+        if max(dice(mask, side) for side in sides) < OVERLAP_ABOVE < dice(*sides) - JUMP_MARGIN and area > least / 3:
             return Finding("position_jump", side=side_of(mask, sides[0] | sides[1]))
-        if area < 0.65 * least or area > 1.5 * most:
+        if area < SHRUNK_BELOW * least or area > GROWN_ABOVE * most:
             return Finding("area_jump", amount=area / (least if area < least else most) - 1)
     if most:
         for part in components(mask)[1:]:
             if part.sum() >= LEAST_PIXELS and not (part & (sides[0] | sides[1])).any():
                 return Finding("stray_island", region_of(part), side=side_of(part, mask))
     return None
-
-
-def longest_gap(roi: Roi) -> int:
-    return max(1, len(roi.view.span) // 10)
 
 
 def send_back(roi: Roi, tools: Tools, context: RunContext) -> None:
@@ -66,7 +69,7 @@ def send_back(roi: Roi, tools: Tools, context: RunContext) -> None:
         doubts = {
             (label, index): finding
             for label, index in roi.outcomes
-            if not roi.is_drawn(label, index) and (finding := disagreement(masks, label, index, longest_gap(roi)))
+            if not roi.is_drawn(label, index) and (finding := disagreement(masks, label, index, roi))
         }
         work: dict[int, tuple[list[str], set[int]]] = {}
         for label, index in sorted(doubts.keys() - sent):
@@ -76,7 +79,8 @@ def send_back(roi: Roi, tools: Tools, context: RunContext) -> None:
                 if 0 < abs(n - index) <= roi.reach
                 and (label, n) not in doubts
                 and roi.quality(label, n) >= TRUST_ABOVE
-                and masks[n].get(label, _NOTHING).any()
+                and label in masks[n]
+                and masks[n][label].any()
             ]
             if guides := {n for way in (-1, 1) for n in [n for n in trusted if (n - index) * way > 0][:1]}:
                 labels, all_guides = work.setdefault(index, ([], set()))

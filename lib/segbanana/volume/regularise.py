@@ -1,24 +1,28 @@
 """The second half of consistency: smooth probabilities across slices, and drop parts that no support has."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from itertools import takewhile
 
 import numpy as np
 from scipy import ndimage
 
-from segbanana.agent.task import MASK_SIZE, ProbabilityMap
-from segbanana.datasets.priors import Prior
-from segbanana.engines.local.label_fusion import label_fusion
+from segbanana.agent.task import ProbabilityMap
+from segbanana.datasets.priors import ORGAN_ABOVE, Prior
 from segbanana.imaging.shapes import BACKGROUND_LEVEL, argmax_labels, expected_dice, numbered_components
 from segbanana.volume.roi import Roi
 
 SMOOTHING = 1 / 70
-"""The Gaussian's sigma in millimetres, as a share of the frame's side: thick slices are hardly touched."""
-FAINT_BELOW = 0.3
+"""The Gaussian's sigma in millimetres, as a share of the crop's side: thick slices are hardly touched."""
+FAINT_BELOW, FAINT_BESIDE_BEST = 0.3, 0.4
+"""An end slice is faint under this quality, and under this share of its label's best."""
 MOST_GAIN = 1.5
 RIVAL_ABOVE = 0.5
 """An extra part this large, beside the smallest expected one, may be the real one. It stays."""
+PRUNING_NOTED_FROM = 12
+"""Pixels on one slice."""
+LabelFusion = Callable[[Roi, Mapping[str, ProbabilityMap], range], Mapping[str, tuple[ProbabilityMap, float]]]
+"""For each label of some stacks, which hold these slices: the supports' vote in 3D, and its weight from 0 to 1."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -28,15 +32,15 @@ class Regularised:
     """Failed slices that were interpolated from the slices on both sides."""
     pruned: frozenset[tuple[str, int]]
     gains: Mapping[str, float]
-    """What each label's probabilities were multiplied by, to give `shares`."""
+    """What each label's probabilities were multiplied by, to give `probabilities`."""
 
 
-def regularise(roi: Roi, priors: Mapping[str, Prior]) -> Regularised:
+def regularise(roi: Roi, priors: Mapping[str, Prior], fusion: LabelFusion) -> Regularised:
     used = {index for _, index in roi.outcomes} | set(roi.drawn)
     # With the empty slice beyond each end, which is smoothed and judged like the rest.
     used |= {n for end in used for n in (end - 1, end + 1) if n in roi.wanted}
     indices = range(min(used, default=0), max(used, default=-1) + 1)
-    nothing = np.zeros((MASK_SIZE, MASK_SIZE), dtype=np.float32)
+    nothing = np.zeros((roi.view.mask_size,) * 2, dtype=np.float32)
     stacks = {k: np.array([roi.probabilities(n).get(k, nothing) for n in indices]) for k in roi.labels if used}
     locks = {label: np.array([roi.is_drawn(label, n) for n in indices]) for label in stacks}
     filled, pruned = set(), set()
@@ -51,8 +55,8 @@ def regularise(roi: Roi, priors: Mapping[str, Prior]) -> Regularised:
             sigma = SMOOTHING * roi.view.crop.side / roi.view.gap
             stack[~locked] = ndimage.gaussian_filter1d(stack, sigma, axis=0, mode="nearest")[~locked]
     if roi.settings.consistency:
-        organs = {label: stack for label, stack in stacks.items() if priors.get(label, Prior()).spatial_weight > 0.5}
-        for label, (vote, weight) in label_fusion(roi, organs, indices).items():
+        organs = {k: stack for k, stack in stacks.items() if priors.get(k, Prior()).spatial_weight > ORGAN_ABOVE}
+        for label, (vote, weight) in fusion(roi, organs, indices).items():
             # What the user drew is worth more than other patients are, for some slices around it.
             drawn = [n for n in indices if roi.is_drawn(label, n)]
             away = np.array([min((abs(n - d) for d in drawn), default=np.inf) for n in indices])
@@ -70,7 +74,7 @@ def regularise(roi: Roi, priors: Mapping[str, Prior]) -> Regularised:
             whole = len(roi.wanted) == len(roi.view.stack)
             stray = _stray_parts(mask, locked, priors.get(label, Prior()).parts if whole else None)
             stacks[label][ndimage.binary_dilation(stray, np.ones((1, 3, 3))) & (stray | ~mask)] = 0
-            pruned |= {(label, indices[n]) for n in np.flatnonzero(stray.sum(axis=(1, 2)) >= 12)}
+            pruned |= {(label, indices[n]) for n in np.flatnonzero(stray.sum(axis=(1, 2)) >= PRUNING_NOTED_FROM)}
     probabilities = {index: {label: stack[n] for label, stack in stacks.items()} for n, index in enumerate(indices)}
     return Regularised(probabilities, frozenset(filled), frozenset(pruned), gains)
 
@@ -84,7 +88,7 @@ def _gain(probabilities: ProbabilityMap) -> float:
 def _faint_ends(roi: Roi, label: str, indices: range) -> list[int]:
     """The outermost slices, for as long as the critic trusts them far less than the rest. Most are overshoot."""
     shown = [n for n in indices if roi.mask(label, n).any()]
-    faint = min(FAINT_BELOW, 0.4 * max((roi.quality(label, n) for n in shown), default=0))
+    faint = min(FAINT_BELOW, FAINT_BESIDE_BEST * max((roi.quality(label, n) for n in shown), default=0))
     return [n for end in (shown, shown[::-1]) for n in takewhile(lambda n: roi.quality(label, n) < faint, end)]
 
 

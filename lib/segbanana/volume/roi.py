@@ -1,8 +1,8 @@
-"""One zoomed region of the scan: its labels' results slice by slice, and the waves that produce them."""
+"""A region of interest (ROI): its labels' results slice by slice, and the waves that produce them."""
 
 from collections import deque
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
@@ -10,13 +10,12 @@ from numpy.typing import NDArray
 
 from segbanana.agent.loop import run_wave
 from segbanana.agent.state import State
-from segbanana.agent.task import MASK_SIZE, Assessment, Candidate, Finding, ProbabilityMap, SupportSlice, Task
+from segbanana.agent.task import Assessment, Candidate, Finding, ProbabilityMap, SupportSlice, Task
 from segbanana.agent.tools import Tools
 from segbanana.agent.trajectory import Trajectory
 from segbanana.context import RunContext
 from segbanana.datasets.stack import LabelledStack
 from segbanana.imaging.shapes import argmax_labels
-from segbanana.imaging.slicing import Slicing
 from segbanana.imaging.view import View
 from segbanana.settings import AgentSettings
 
@@ -24,6 +23,7 @@ WAVE = 16
 """Slices that are advanced together. It bounds memory, and changes no result."""
 MOST_TRAJECTORIES = 4096
 """Of a few kilobytes each. A session that is refined again and again forgets its oldest."""
+LEAST_REACH, REACHES_A_SPAN = 2, 6
 Work = Mapping[int, tuple[Sequence[str], Collection[int]]]
 """For each slice to run: its labels, and the slices whose present results it may take as supports."""
 
@@ -40,6 +40,9 @@ class Outcome:
     sent_back: Finding | None = None
     failure: str | None = None
 
+    def noting(self, finding: Finding) -> "Outcome":
+        return replace(self, assessment=replace(self.assessment, findings=(*self.assessment.findings, finding)))
+
 
 @dataclass(eq=False)
 class Roi:
@@ -51,7 +54,7 @@ class Roi:
     has_supports: bool
     settings: AgentSettings
     cases: Sequence[tuple[LabelledStack, View]] = ()
-    """The supports that show this region, each framed as it is."""
+    """The supports that show this ROI, each cropped as it is."""
     drawn: dict[int, SupportSlice] = field(default_factory=dict)
     outcomes: dict[tuple[str, int], Outcome] = field(default_factory=dict)
     trace: list[dict[str, Any]] = field(default_factory=list)
@@ -61,10 +64,16 @@ class Roi:
     @property
     def reach(self) -> int:
         """How many slices away a slice is still a better guide than another patient is."""
-        return max(2, len(self.view.span) // 6)
+        return max(LEAST_REACH, len(self.view.span) // REACHES_A_SPAN)
 
     def is_drawn(self, label: str, index: int) -> bool:
         return index in self.drawn and label in self.drawn[index].masks
+
+    def drawn_showing(self, label: str) -> list[int]:
+        return [index for index in self.drawn if self.is_drawn(label, index) and self.mask(label, index).any()]
+
+    def take_locked(self, query: LabelledStack) -> None:
+        self.drawn = {each.index: each for each in query.examples(self.view, self.labels)}
 
     def probabilities(self, index: int) -> dict[str, ProbabilityMap]:
         found = {
@@ -74,9 +83,8 @@ class Roi:
         return probabilities | dict(self.drawn[index].masks if index in self.drawn else {})
 
     def mask(self, label: str, index: int) -> NDArray[np.bool_]:
-        return argmax_labels(self.probabilities(index), self.overlapping).get(
-            label, np.zeros((MASK_SIZE, MASK_SIZE), dtype=bool)
-        )
+        masks = argmax_labels(self.probabilities(index), self.overlapping)
+        return masks[label] if label in masks else np.zeros((self.view.mask_size,) * 2, dtype=bool)
 
     def quality(self, label: str, index: int) -> float:
         outcome = self.outcomes.get((label, index))
@@ -144,7 +152,7 @@ class Roi:
         later = state.history[step["round"] :]
         replaced = any(each.decision.action == "GENERATE" and label in each.improved for each in later)
         for n, click in enumerate(edit.drafts[-1].clicks):
-            # The frame may reach past the slice.
+            # The crop may reach past the slice.
             pixel = np.clip((crop.canvas_to_slice(1) @ [*click.point, 1])[:2], 0, np.array(crop.shape) - 1)
             yield {
                 "round": step["round"],
@@ -155,13 +163,3 @@ class Roi:
                 "pixel": [int(each) for each in pixel],
                 "kept": edit.kept is not None and n <= edit.kept and not replaced,
             }
-
-
-def in_file_order(step: Mapping[str, Any], slicing: Slicing) -> dict[str, Any]:
-    """A step of the trace as the report gives it: the file's own slice number, and for a click its voxel's I, J, K."""
-    found = {**step, "slice": slicing.renumber(step["slice"])}
-    if "pixel" in found:
-        voxel, order = (step["slice"], *found.pop("pixel")), slicing.order
-        flipped = [size - 1 - n if flip else n for n, size, flip in zip(voxel, slicing.shape, order.flips, strict=True)]
-        found["ijk"] = [flipped[axis] for axis in order.inverse.axes]
-    return found

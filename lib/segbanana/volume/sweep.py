@@ -1,4 +1,4 @@
-"""The order in which a region's slices go through the agent."""
+"""The order in which an ROI's slices go through the agent."""
 
 from collections.abc import Collection, Mapping
 
@@ -34,7 +34,7 @@ def sweep_outward(roi: Roi, starts: Mapping[str, Collection[int]], tools: Tools,
     fronts = {(label, index, way) for label, indices in starts.items() for index in indices for way in (-1, 1)}
     seen = {(label, index) for label, index, _ in fronts}
     _run_unlocked(roi, starts, tools, context)
-    shown = {k: [n for n in roi.drawn if roi.is_drawn(k, n) and roi.mask(k, n).any()] for k in roi.labels}
+    shown = {label: roi.drawn_showing(label) for label in roi.labels}
     expected, steps = len(roi.view.span) * len(starts), 0
     best: dict[str, float] = {}
     while fronts and not (roi.has_supports and steps >= roi.reach):

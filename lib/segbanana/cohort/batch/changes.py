@@ -27,7 +27,7 @@ _DATA_FILE = re.compile(r"^(?:ElementDataFile\s*=|data ?file\s*:)\s*(.+?)\s*$", 
 def shared_recipe(job: Job) -> str:
     """Of the supports and settings. It holds no path, so a study may move."""
     parts: list[object] = [job.weights, job.channel, job.labels, job.target, job.slices, job.plane, job.ending]
-    values = job.values if job.values["engine"] != "local" else job.values | {"gemini": {}}
+    values = job.values if job.settings.is_hosted else job.values | {"gemini": {}}
     parts.append(json.dumps(_changed(values, Settings().model_dump()), sort_keys=True))
     if job.supports:
         supports = read_supports(job.supports, channel=job.channel)

@@ -4,6 +4,7 @@ from collections import Counter
 from collections.abc import Callable, Iterable, Sequence
 
 from segbanana.cohort.batch.state import OWN_SUPPORT, Method, Record, Saved
+from segbanana.engines.choice import ENGINES
 
 _AGENT = (
     "Liang X, Yan Y, Yin M, et al. SegBanana: Steering Unified Multimodal Models into Medical Segmenters. "
@@ -21,12 +22,6 @@ _MODELS = {
         "SAM 2",
         "Ravi N, Gabeur V, Hu Y-T, et al. SAM 2: Segment Anything in Images and Videos. arXiv:2408.00714, 2024.",
     ),
-}
-_ENGINES = {
-    "local": "Masks came from its local engine, which combines regression on frozen image features, deformable "
-    "registration and SAM 2's memory; no image was sent to a hosted service.",
-    "gemini": "Masks were generated and judged by Google's hosted Gemini models, to which slices were sent.",
-    "hybrid": "The hybrid engine was used: local models, with key and doubtful slices sent to Google's hosted Gemini.",
 }
 
 
@@ -66,7 +61,7 @@ def _paragraph(group: Sequence[Saved], cite: Callable[[str], str]) -> str:
         "fine-tuned.",
         known and f"The labelled cases include {known} of the segmented scans.",
         method.slices and "Only slices {} to {}, counted from 0, were segmented.".format(*method.slices),
-        _ENGINES[method.engine],
+        ENGINES[method.engine].description,
         models and f"The frozen models were {_listed(_model(name, revision, cite) for name, revision in models)}.",
         _agent(method),
     ]

@@ -9,6 +9,7 @@ from segbanana import __version__
 from segbanana.cohort.batch.changes import shared_recipe
 from segbanana.cohort.batch.job import Case, Job
 from segbanana.cohort.batch.state import Folder
+from segbanana.engines.choice import choose_engine
 from segbanana.errors import InputError
 from segbanana.imaging.io.endings import WRITABLE
 from segbanana.models.weights import find_weights
@@ -30,7 +31,8 @@ def prepare(
     if ending and ending not in WRITABLE:
         raise InputError(f"--format {ending}: cannot write this format. Choose from {', '.join(WRITABLE)}.")
     guided = supports or any(case.drawn or case.options.clicks or case.options.boxes or case.fault for case in cases)
-    if not guided and not (settings.engine != "local" and (shared.get("labels") or shared.get("target"))):
+    engine = choose_engine(settings)
+    if not guided and not (engine.reader and (shared.get("labels") or shared.get("target"))):
         raise InputError(
             "Nothing shows what to segment.\n"
             "Give labelled cases (--supports), drawn slices (--drawn), clicks, or words with --engine gemini."
@@ -53,8 +55,8 @@ def prepare(
     for file in (folder.table, folder.index):
         if file.exists() and not folder.state.exists() and not job.overwrite:
             raise InputError(f"{file} exists, and no batch wrote it. Choose another folder, or give --overwrite.")
-    # Here, so that workers do not all download at once. From words alone, Gemini needs no weights.
-    models = (settings.models.dino, settings.models.sam) if guided or settings.engine != "gemini" else ()
+    # Here, so that workers do not all download at once.
+    models = (settings.models.dino, settings.models.sam) if engine.needs_weights(guided=bool(guided)) else ()
     weights = [find_weights(model).checksum() for model in models]
     if job.target:  # a hub's text model is fetched only for unusual words, so its id stands for it
         text = settings.models.text

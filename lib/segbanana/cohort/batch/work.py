@@ -18,13 +18,13 @@ from segbanana.cohort.batch.state import Folder, Record, Saved, Status
 from segbanana.cohort.batch.summing import measured_rows, saved_from
 from segbanana.engines.gemini.account import Account
 from segbanana.errors import InputError, ModelError, SegBananaError
+from segbanana.imaging.guidance import Box, Click
 from segbanana.imaging.io.dicom.privacy import identifiers_in, redact
 from segbanana.imaging.io.nifti import loses_tilt
 from segbanana.imaging.io.raster import Header
 from segbanana.imaging.volume import Volume
 from segbanana.session.frames import Frames, chosen_frames
 from segbanana.session.outputs import default_ending, file_hash, remove_leftovers
-from segbanana.volume.guidance import Box, Click
 
 MOST_STARTS = 2
 """A worker may die through no fault of its case, so each case gets a second one."""
@@ -159,7 +159,7 @@ class _Attempt:
         own = [*record.announced, *(earlier.files.values() if earlier else ())]
         remove_leftovers(path)
         frames.check_output(path, job.overwrite, own=own)
-        with nullcontext() if settings.engine == "local" else Account(self._folder.state, settings.max_cost).charged():
+        with Account(self._folder.state, settings.max_cost).charged() if settings.is_hosted else nullcontext():
             results = frames.run()
         files: dict[str, str] = {}
 

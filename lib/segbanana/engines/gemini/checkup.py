@@ -10,7 +10,6 @@ import numpy as np
 from segbanana.agent.edits import Draft, Edit, pixel_at
 from segbanana.agent.state import Kept, State
 from segbanana.agent.task import (
-    MASK_SIZE,
     Assessment,
     Candidate,
     Correction,
@@ -33,13 +32,13 @@ from segbanana.context import RunContext
 from segbanana.engines.gemini.answers import Instruction
 from segbanana.engines.gemini.critic import ComparingCritic
 from segbanana.engines.gemini.editing import EditAdviser
-from segbanana.engines.gemini.engine import GeminiEngine
 from segbanana.engines.gemini.faults import BadKey, Unusable
 from segbanana.engines.gemini.painter import Painter
 from segbanana.engines.gemini.pictures import PICTURE_SIZE
 from segbanana.engines.gemini.prompts import prompt
 from segbanana.engines.gemini.reading import read_request
 from segbanana.engines.gemini.survey import survey
+from segbanana.engines.gemini.toolkit import GeminiToolkit
 from segbanana.errors import ModelError
 from segbanana.imaging.crop import Crop
 from segbanana.imaging.segmentation import dice
@@ -47,11 +46,12 @@ from segbanana.imaging.view import View
 from segbanana.imaging.windowing import FULL_RANGE
 from segbanana.quality.critic import MeasuringCritic
 
+SIZE = 112
 LABEL = "white disc"
 Reply = TypeVar("Reply")
 
 
-def check_requests(engine: GeminiEngine) -> Iterator[tuple[str, bool, str]]:
+def check_requests(engine: GeminiToolkit) -> Iterator[tuple[str, bool, str]]:
     """For each type of request: its name, whether the reply could be used, and what came back."""
     checks = _Checks(engine)
     # Image calls reserve the most, so they go first, while all of the small cap is left.
@@ -69,12 +69,12 @@ def check_requests(engine: GeminiEngine) -> Iterator[tuple[str, bool, str]]:
 
 
 class _Checks:
-    def __init__(self, engine: GeminiEngine) -> None:
+    def __init__(self, engine: GeminiToolkit) -> None:
         self._engine, self._context = engine, RunContext()
-        rows, columns = np.indices((MASK_SIZE, MASK_SIZE))
+        rows, columns = np.indices((SIZE, SIZE))
         discs = np.stack([np.hypot(rows - down, columns - right) < 24 for down, right in ((48, 64), (62, 46))])
-        crop = Crop.whole((MASK_SIZE, MASK_SIZE), (1, 1))
-        view = View(np.where(discs, 230, 40), crop, 1, range(2), FULL_RANGE)
+        crop = Crop.whole((SIZE, SIZE), (1, 1))
+        view = View(np.where(discs, 230, 40), crop, 1, range(2), FULL_RANGE, SIZE)
         self._task, self._disc = Task(view, 0, (LABEL,)), discs[0]
         self._support = SupportSlice("drawn", view, 1, {LABEL: discs[1].astype(np.float32)})
         self._half = Candidate("half", {LABEL: (discs[0] & (columns < 64)).astype(np.float32)})
@@ -122,7 +122,7 @@ class _Checks:
     def click(self) -> str:
         click = _only(self._adviser.click([ClickRequest(self._task, self._half.masks, self._correction)]))
         missed = self._disc & (self._half.masks[LABEL] == 0)
-        if not (isinstance(click, PlacedClick) and click.positive and missed[pixel_at(click, MASK_SIZE)]):
+        if not (isinstance(click, PlacedClick) and click.positive and missed[pixel_at(click, SIZE)]):
             raise Unusable("no positive click fell in the disc's missing half")
         return "clicked in the missing half"
 

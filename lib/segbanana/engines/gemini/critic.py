@@ -15,11 +15,12 @@ from segbanana.engines.gemini.prompts import prompt
 from segbanana.engines.gemini.service import Service
 from segbanana.imaging.segmentation import dice
 from segbanana.quality.critic import MeasuringCritic
+from segbanana.quality.opinions import judged_quality, unjudged_quality
 
 SAME_ABOVE = 0.99
 """Masks that agree this well are not worth a call."""
-UNJUDGED_QUALITY = 0.65
-"""The most that agreement alone can earn. It leaves the slice among those to check."""
+LEAST_WINNER = 0.001
+"""A winner must rank above the losers, which get 0."""
 Winners = dict[str, tuple[int, Assessment]]
 
 
@@ -33,7 +34,7 @@ def as_critique(request: CritiqueRequest, winners: Winners) -> Critique:
     """The loop keeps the highest quality, but here the comparison decides. So those that lost get none."""
     return {
         label: [
-            replace(assessment, quality=max(assessment.quality, 0.001))
+            replace(assessment, quality=max(assessment.quality, LEAST_WINNER))
             if n == winner
             else (Assessment(0.0) if n in rivals(request, label) else None)
             for n in range(len(request.pool))
@@ -78,7 +79,7 @@ class ComparingCritic:
         self.tally.notes.append(note)
         finding = Finding("unjudged", words=f"Gemini did not check it ({failure.reason})")
         return {
-            label: [each and Assessment(UNJUDGED_QUALITY * each.quality, (*each.findings, finding)) for each in found]
+            label: [each and Assessment(unjudged_quality(each.quality), (*each.findings, finding)) for each in found]
             for label, found in measured.items()
         }
 
@@ -137,10 +138,9 @@ class ComparingCritic:
 
 
 def _assessment(opinion: Opinion, measured: Assessment | None) -> Assessment:
-    """Candidates that disagree lower the estimate that the model gave. Agreement never raises it."""
     findings = [
         Finding(each.code, as_region(each.box_2d) if each.box_2d else None, words=each.words) for each in opinion.faults
     ]
     measured = measured or Assessment(opinion.quality)
     findings += [each for each in measured.findings if all(each.code != own.code for own in findings)]
-    return Assessment(min(opinion.quality, (opinion.quality + measured.quality) / 2), tuple(findings))
+    return Assessment(judged_quality(opinion.quality, measured.quality), tuple(findings))

@@ -8,12 +8,13 @@ from numpy.typing import NDArray
 from PIL import Image
 from scipy import ndimage
 
-from segbanana.agent.task import MASK_SIZE, ProbabilityMap
+from segbanana.agent.task import ProbabilityMap
 from segbanana.engines.gemini.faults import Unusable
 from segbanana.engines.gemini.pictures import Legend, Picture, in_colour, resized
 from segbanana.engines.gemini.placement import SAME_ANATOMY_ABOVE, by_anatomy, by_edges, squares
 
-SIZE = 4 * MASK_SIZE
+SIZE = 448
+"""Pixels along a side of the square in which a painting is read."""
 FAINTEST = 0.12
 """The least opacity that counts as paint. JPEG's colour noise stays under it."""
 MOST_SIDE = 8192
@@ -52,7 +53,7 @@ class _Reading:
         return bool(_solid(stray).sum() > max(MOST_STRAY_SHARE * self.painted.sum(), MOST_STRAY_PIXELS))
 
 
-def decode(content: bytes, legend: Legend, query: Picture, size: int = MASK_SIZE) -> list[dict[str, ProbabilityMap]]:
+def decode(content: bytes, legend: Legend, query: Picture, size: int) -> list[dict[str, ProbabilityMap]]:
     """Each label's probability map, of `size` squared pixels over `query`. Raises `Unusable`.
 
     Where the masks may have been shifted or zoomed, a second version follows, moved onto the scan's edges.

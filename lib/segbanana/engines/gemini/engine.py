@@ -1,75 +1,83 @@
-"""Puts Gemini's tools together."""
+"""`--engine gemini`. The SDK and torch are imported on first use, so that bad input is refused at once."""
 
-from collections.abc import Collection, Sequence
-from dataclasses import replace
-from typing import Any
+from collections.abc import Sequence
+from typing import TYPE_CHECKING, ClassVar
 
-from segbanana.agent.tools import RetrievalRequest, Retriever, SupportSets, Tools
+from segbanana.agent.task import Failure
 from segbanana.context import RunContext
-from segbanana.engines.gemini.controller import ModelController
-from segbanana.engines.gemini.critic import ComparingCritic
-from segbanana.engines.gemini.painter import Painter, Tally
-from segbanana.engines.gemini.service import Service
-from segbanana.engines.hybrid.gate import GatedCritic
-from segbanana.imaging.slicing import Slicing
+from segbanana.datasets.stack import LabelledStack
 from segbanana.settings import Settings
+from segbanana.volume.engine import Answer, Estimate, Question, Reader, Segmenter, Workload
+
+if TYPE_CHECKING:
+    from segbanana.engines.gemini.hosted import Hosted
+    from segbanana.engines.gemini.service import Service
 
 
-class NeighbourRetriever:
-    """Without labelled cases, the only supports are the scan's own slices."""
+class GeminiAccess:
+    """How both hosted engines reach Gemini. A run's cap and bill start with the reading of its request."""
 
-    def retrieve(self, requests: Sequence[RetrievalRequest]) -> list[SupportSets]:
-        return [
-            tuple(request.task.neighbours[n :: request.sets] or request.task.neighbours for n in range(request.sets))
-            for request in requests
-        ]
+    def __init__(self, settings: Settings) -> None:
+        self._settings = settings
+        self._unbilled: Service | None = None
 
+    def check(self) -> None:
+        from segbanana.engines.gemini.connection import connect
 
-def describe(slicing: Slicing) -> str:
-    """How the pictures are oriented, so that a model can tell left organs from right."""
-    if not slicing.grid.physical:
-        return ""
-    top, _, left, _ = slicing.sides
-    return f"The slices are {slicing.plane}. The top of each picture is {top}, and its left is {left}."
+        connect(self._settings)
 
+    def read(self, question: Question, query: LabelledStack, wanted: range, context: RunContext) -> Answer | Failure:
+        from segbanana.engines.gemini.reading import answer
+        from segbanana.engines.gemini.toolkit import GeminiToolkit, describe
 
-class ContinuingService(Service):
-    """A run's cap and bill may start before its segmentation does, with the reading of its request."""
+        gemini = GeminiToolkit(self._settings, describe(query.slicing))
+        gemini.service.about(query.volume.voxels)
+        found = answer(gemini.service, gemini.scene, question, query.view(), wanted, context)
+        self._unbilled = gemini.service
+        return found
 
-    earlier: Service | None = None
+    def hosted(self, query: LabelledStack, supports: Sequence[LabelledStack], wanted: range) -> "Hosted":
+        from segbanana.engines.gemini.hosted import Hosted
+        from segbanana.engines.gemini.toolkit import GeminiToolkit, describe
+        from segbanana.engines.local.toolkit import LocalToolkit
 
-    def start_run(self) -> None:
-        super().start_run()
-        if self.earlier:
-            self.ledger, self.versions = self.earlier.ledger, self.versions | self.earlier.versions
-            self.earlier = None
+        gemini, local = GeminiToolkit(self._settings, describe(query.slicing)), LocalToolkit(self._settings)
+        return Hosted(gemini, local, local.workspace(query, supports, wanted), self._take_unbilled)
+
+    def _take_unbilled(self) -> "Service | None":
+        service, self._unbilled = self._unbilled, None
+        return service
 
 
 class GeminiEngine:
-    def __init__(self, settings: Settings, scene: str = "") -> None:
-        self.settings, self.scene = settings, scene
-        self.service, self.tally = ContinuingService(settings), Tally()
+    description: ClassVar[str] = (
+        "Masks were generated and judged by Google's hosted Gemini models, to which slices were sent."
+    )
+    # Gemini's masks are all sharp, and its own critic rates them.
+    calibratable: ClassVar[bool] = False
 
-    def tools(self, overlapping: Collection[str], context: RunContext, retriever: Retriever | None = None) -> Tools:
-        """`retriever` finds slices of labelled cases, where there are any."""
-        painter = Painter(self.service, self.scene, overlapping, self.settings.gemini.outlines, self.tally, context)
-        controller = ModelController(self.service, self.scene, self.settings.agent, retriever is not None, context)
-        return Tools(
-            retriever or NeighbourRetriever(), painter, painter, self._critic(overlapping, context), controller
-        )
-
-    def second_opinion(self, local: Tools, overlapping: Collection[str], context: RunContext) -> Tools:
-        """For slices that the local engine has done already."""
-        critic = GatedCritic(local, self._critic(overlapping, context))
-        return replace(self.tools(overlapping, context, local.retriever), critic=critic)
+    def __init__(self, settings: Settings) -> None:
+        self._settings, self._access = settings, GeminiAccess(settings)
 
     @property
-    def revisions(self) -> dict[str, str]:
-        versions = sorted(self.service.versions)
-        return {model: ", ".join(version for asked, version in versions if asked == model) for model, _ in versions}
+    def reader(self) -> Reader:
+        return self._access
 
-    def usage(self) -> dict[str, Any]:
-        return {"service": self.service.name, **self.service.ledger.usage()}
+    def needs_weights(self, *, guided: bool) -> bool:
+        return guided
 
-    def _critic(self, overlapping: Collection[str], context: RunContext) -> ComparingCritic:
-        return ComparingCritic(self.service, self.scene, overlapping, self.tally, context)
+    def check_access(self) -> None:
+        self._access.check()
+
+    def estimate(self, workload: Workload) -> Estimate:
+        from segbanana.engines.gemini.estimate import estimate
+
+        return estimate(self._settings, workload)
+
+    def segmenter(
+        self, query: LabelledStack, supports: Sequence[LabelledStack], wanted: range, context: RunContext
+    ) -> Segmenter:
+        context.report("Starting", 0)
+        from segbanana.engines.gemini.segmenter import GeminiSegmenter
+
+        return GeminiSegmenter(self._access.hosted(query, supports, wanted))

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 import numpy as np
 from PIL import Image, ImageDraw
 
-from segbanana.agent.task import MASK_SIZE, ProbabilityMap
+from segbanana.agent.task import ProbabilityMap
 from segbanana.engines.gemini.answers import Outline, Outlines
 from segbanana.engines.gemini.decoder import open_picture
 from segbanana.engines.gemini.faults import Unusable
@@ -19,7 +19,7 @@ BOX_SLACK, BOX_MARGIN = 0.15, 5
 """How far a polygon may end from its box: a share of the box's side, plus a margin on the reply's scale."""
 
 
-def rasterise(outlines: Outlines, labels: Sequence[str]) -> dict[str, ProbabilityMap]:
+def rasterise(outlines: Outlines, labels: Sequence[str], size: int) -> dict[str, ProbabilityMap]:
     canvases = {name_key(label): Image.new("1", (_SIZE, _SIZE)) for label in labels}
     for outline in outlines.root:
         canvas = canvases.get(name_key(outline.label))
@@ -31,7 +31,7 @@ def rasterise(outlines: Outlines, labels: Sequence[str]) -> dict[str, Probabilit
             canvas.paste(1, (left, top), Image.fromarray(np.array(mask) > 127))
         else:
             ImageDraw.Draw(canvas).polygon(_vertices(outline), fill=1)
-    return {label: resized(np.array(canvases[name_key(label)]), MASK_SIZE) for label in labels}
+    return {label: resized(np.array(canvases[name_key(label)]), size) for label in labels}
 
 
 def _png(uri: str) -> Image.Image:

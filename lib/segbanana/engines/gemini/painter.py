@@ -74,7 +74,7 @@ class Painter:
         if draw is None:
             query = task.view.picture(task.index, PICTURE_SIZE)
             asked = prompt("outline", [query], scene=self.scene, labels=task.labels, instruction=request.instruction)
-            masks = rasterise(self.service.ask(asked, Outlines, request.round), task.labels)
+            masks = rasterise(self.service.ask(asked, Outlines, request.round), task.labels, task.view.mask_size)
             return [Candidate("outlined", masks, votes={f"outlined {request.round}": masks})]
         pictures = [self._painted(request, draw, legend) for legend in legends(task.labels, self.overlapping)]
         masks, moved = ({k: probability for each in pictures for k, probability in each[n].items()} for n in (0, -1))
@@ -98,7 +98,7 @@ class Painter:
                 for each in pairs
             ],
         )
-        return decode(self.service.paint(asked, (request.round, draw)), legend, query)
+        return decode(self.service.paint(asked, (request.round, draw)), legend, query, request.task.view.mask_size)
 
     def _edited(self, request: EditRequest) -> Candidate:
         correction, label = request.correction, request.correction.label
@@ -106,7 +106,8 @@ class Painter:
         query = request.task.view.picture(request.task.index, PICTURE_SIZE)
         pictures = [query, painting(request.masks, legend)]
         asked = prompt("edit", pictures, scene=self.scene, legend=legend, correction=correction)
-        return confined(request.masks, correction, decode(self.service.paint(asked), legend, query)[0][label])
+        painted = decode(self.service.paint(asked), legend, query, request.task.view.mask_size)
+        return confined(request.masks, correction, painted[0][label])
 
 
 def _pair(example: SupportSlice, legend: Legend) -> tuple[np.ndarray, np.ndarray]:

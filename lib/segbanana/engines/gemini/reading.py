@@ -13,6 +13,8 @@ from segbanana.engines.gemini.faults import Unusable
 from segbanana.engines.gemini.prompts import prompt
 from segbanana.engines.gemini.service import Service
 from segbanana.imaging.view import View
+from segbanana.language.resolver import Opinion
+from segbanana.volume.engine import Answer, Question
 
 SAMPLES, SIZE, LONGEST_NAME = 8, 512, 100
 
@@ -50,3 +52,18 @@ def read_request(
         return answer
 
     return service.each(read, [None], context)[0]
+
+
+def answer(
+    service: Service, scene: str, question: Question, view: View, wanted: range, context: RunContext
+) -> Answer | Failure:
+    samples = sample_slices(wanted)
+    values = {"scene": scene, "evidence": question.evidence, "request": question.request, "offered": question.offered}
+    reading = read_request(service, view, samples, question.phrases, context, **values)
+    if isinstance(reading, Failure):
+        return reading
+    opinions = {
+        each.phrase - 1: Opinion(each.names, None if each.side == "none" else each.side, each.wanted)
+        for each in reading.phrases
+    }
+    return Answer(opinions, reading.evidence, reading.rationale, samples)

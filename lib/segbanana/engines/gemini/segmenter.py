@@ -1,168 +1,113 @@
-"""`--engine gemini`, and what it shares with hybrid: labels that only their names describe, and failed calls."""
+"""Gemini does every slice. The local models load only for supports, drawn slices and clicks."""
 
-from collections.abc import Mapping, Sequence
-from typing import Any
+from collections.abc import Collection, Mapping, Sequence
+from dataclasses import dataclass
 
+from segbanana.agent.task import SupportSlice
 from segbanana.agent.tools import Tools
 from segbanana.context import RunContext
+from segbanana.datasets.priors import Prior
 from segbanana.datasets.stack import LabelledStack
-from segbanana.engines.gemini.editing import EditAdviser
-from segbanana.engines.gemini.engine import GeminiEngine
-from segbanana.engines.gemini.survey import Sightings, survey
-from segbanana.engines.gemini.words import failed, rois_of, unanswered
-from segbanana.engines.local.engine import LocalEngine
-from segbanana.engines.local.segmenter import FittedRoi, Segmenter
+from segbanana.engines.gemini.hosted import Hosted
+from segbanana.engines.local.segmenter import LocalSegmenter
 from segbanana.imaging.annotation import Annotation
-from segbanana.imaging.segmentation import Mask
-from segbanana.report.diagnosis import Verdict
-from segbanana.report.schema import Report
-from segbanana.report.summary import summarise
+from segbanana.imaging.guidance import Guidance
 from segbanana.volume.consistency import send_back
-from segbanana.volume.guidance import Guidance
-from segbanana.volume.regularise import Regularised
-from segbanana.volume.roi import Roi, in_file_order
+from segbanana.volume.cropping import VoxelBox
+from segbanana.volume.guided import SWEPT_AT, GuidedRois, ToolMaker
+from segbanana.volume.roi import Roi
+from segbanana.volume.segmented import Place, Remark, Segmented, Unknown
 from segbanana.volume.sweep import sweep_all, sweep_outward
 
-Segmented = tuple[dict[str, Mask], list[tuple[Roi, Regularised]]]
+SURVEYED_AT = 0.05
+"""For the progress bar."""
 
 
-class HostedSegmenter(Segmenter):
-    def __init__(
-        self,
-        gemini: GeminiEngine,
-        engine: LocalEngine,
-        query: LabelledStack,
-        supports: Sequence[LabelledStack],
-        wanted: range,
-    ) -> None:
-        super().__init__(engine, query, supports, wanted)
-        self.gemini = gemini
-        gemini.service.about(*(each.volume.voxels for each in (query, *supports)))
-        self.stated: dict[tuple[str, int], Verdict] = {}
-        """Verdicts that the regions cannot give: on key slices, and on slices that a failure left unknown."""
-        self._sightings: dict[str, Sightings] = {}
+class GeminiSegmenter:
+    def __init__(self, hosted: Hosted) -> None:
+        self._hosted, self._segmenter = hosted, LocalSegmenter(hosted.local, hosted.work, _WordedRois(hosted))
 
     def segment(self, labels: Sequence[str], guidance: Guidance, context: RunContext) -> Segmented:
-        self.gemini.service.start_run()
-        masks, rois = self._segment(labels, guidance, context)
-        self.stated = {
-            place: verdict
-            for place, verdict in self._stated(masks).items()
-            if place[1] in self.wanted and not guidance.drawn.knows(*place) and place not in self.clicked
-        }
-        return masks, rois
-
-    def add_to(self, report: Report) -> None:
-        """What the hosted calls cost, which models answered, and whether the cap cut the run short."""
-        ledger, slicing = self.gemini.service.ledger, self.query.slicing
-        report["usage"] |= self.gemini.usage()
-        report["provenance"]["models"] = report["provenance"]["models"] | self.gemini.revisions
-        report["trace"] += [in_file_order(step, slicing) for step in self._other_steps()]
-        if self._sightings:
-            report["warnings"].append(
-                f"Gemini looked for {', '.join(self._sightings)} by name alone. Check that it is what you meant."
-            )
-        if ledger.capped:
-            report["complete"] = False
-            report["warnings"].append(
-                f"The cost cap of ${ledger.cap_usd:.2f} was reached, so the result is partial. "
-                "Raise --max-cost and run it again: cached replies cost nothing."
-            )
-        if not report["complete"]:
-            # A label with no mask has no quality. Left in, it would be summed up as not found.
-            marked = {label: quality for label, quality in report["quality"].items() if quality is not None}
-            old, new = (
-                summarise(report["slices"], q, list(marked), slicing.plane) for q in (report["quality"], marked)
-            )
-            summary = report["summary"].replace(old, new)
-            report["summary"] = f"The result is partial: what is not marked may still be there. {summary}".strip()
-
-    def _segment(self, labels: Sequence[str], guidance: Guidance, context: RunContext) -> Segmented:
-        return super().segment(labels, guidance, context)
-
-    def _advised(self, tools: Tools, context: RunContext) -> Tools:
-        """Gemini's tools, with Gemini also to place clicks, verify edits and rewrite their instructions."""
-        adviser = EditAdviser(self.gemini.service, self.gemini.scene, context)
-        return adviser.added_to(tools, lambda: self.engine.models)
-
-    def _other_steps(self) -> list[dict[str, Any]]:
-        return self.gemini.tally.notes
-
-    def _unguided(self, labels: Sequence[str], locked: Annotation) -> list[str]:
-        return [k for k in labels if k not in self._sightings and not self._is_supported(k) and not locked.shows(k)]
-
-    def _surveyed(self, labels: Sequence[str], context: RunContext) -> tuple[dict[str, Sightings], list[Roi]]:
-        context.report(f"Looking for {', '.join(labels)}", 0)
-        seen = survey(self.gemini.service, self.gemini.scene, self.query.view(), labels, self.wanted, context)
-        return seen, rois_of(seen, self.query, self.wanted, self.engine.settings.agent)
-
-    def _stated(self, masks: Mapping[str, Mask]) -> dict[tuple[str, int], Verdict]:
-        """A failure is never reported as an empty slice."""
-        stated = {}
-        for label, seen in self._sightings.items():
-            for index, verdict in unanswered(seen, self.wanted).items():
-                tried = [each.outcomes[label, index] for each in self.rois if (label, index) in each.outcomes]
-                # A slice that the loop failed on says so itself, and one that it answered needs no survey.
-                told = any(outcome.probability is None or verdict.status == "failed" for outcome in tried)
-                if not told and not masks[label].at(index).any():
-                    stated[label, index] = verdict
-        return stated
+        self._hosted.start_run()
+        found = self._segmenter.segment(labels, guidance, context)
+        return self._hosted.finished(found, guidance, _beyond_failures(found))
 
 
-class GeminiSegmenter(HostedSegmenter):
-    """Gemini does every slice. The local models load only for supports, drawn slices and clicks."""
+@dataclass(frozen=True)
+class _PaintingToolkit:
+    """The local models locate the labels and retrieve the supports. Gemini does the rest."""
 
-    _worded: tuple[Roi, ...] = ()
+    hosted: Hosted
+
+    def locate(
+        self, query: LabelledStack, supports: Sequence[LabelledStack], priors: Mapping[str, Prior], context: RunContext
+    ) -> tuple[dict[str, VoxelBox], bool]:
+        return self.hosted.local.locate(query, supports, priors, context)
+
+    def fit(self, roi: Roi, query: LabelledStack, spatial_weight: float, context: RunContext) -> ToolMaker:
+        local_tools = self.hosted.local.fit(roi, query, spatial_weight, context)
+
+        def tools(drawn: Sequence[SupportSlice], overlapping: Collection[str], context: RunContext) -> Tools:
+            retriever = local_tools(drawn, overlapping, context).retriever
+            return self.hosted.advised(self.hosted.gemini.tools(overlapping, context, retriever), context)
+
+        return tools
+
+
+class _WordedRois:
+    """The guided ROIs, and after them those that were found from words alone."""
+
+    def __init__(self, hosted: Hosted) -> None:
+        self._hosted, self._work = hosted, hosted.work
+        self._guided, self._worded = GuidedRois(hosted.work, _PaintingToolkit(hosted)), list[Roi]()
 
     @property
     def rois(self) -> list[Roi]:
-        return [*super().rois, *self._worded]
+        return [*self._guided.rois, *self._worded]
 
-    def _is_supported(self, label: str) -> bool:
+    def can_find(self, label: str) -> bool:
         """Also true once words have found it, so that a click corrects the result rather than starts another."""
-        return super()._is_supported(label) or any(label in roi.labels for roi in self._worded)
+        return self._guided.can_find(label) or any(label in roi.labels for roi in self._worded)
 
-    def _tools(self, zoomed: FittedRoi, context: RunContext) -> Tools:
-        local = super()._tools(zoomed, context)
-        return self._advised(self.gemini.tools(self.overlapping, context, local.retriever), context)
-
-    def _follow(self, labels: Sequence[str], locked: Annotation, context: RunContext) -> None:
-        changed = self._lock(labels, locked)
+    def follow(self, labels: Sequence[str], locked: Annotation, context: RunContext) -> None:
+        hosted, changed = self._hosted, self._work.lock(labels, locked)
         for roi in self._worded:
             if starts := {label: changed[label] for label in roi.labels if label in changed}:
-                sweep_outward(roi, starts, self._word_tools(roi, context), context.span(0, 0))
-                self._followed(starts)
-        fresh = self._unguided(labels, locked)
+                sweep_outward(roi, starts, self._tools(roi, context), context.span(0, 0))
+                self._work.followed(starts)
+        fresh = hosted.unguided(labels, locked)
         share = len(fresh) / len(labels)
         if fresh:
             self._from_words(fresh, context.span(0, share))
-            self._followed(fresh)
+            self._work.followed(fresh)
         worded = {label for roi in self._worded for label in roi.labels}
-        self._sightings = {k: seen for k, seen in self._sightings.items() if k in worded or not locked.shows(k)}
-        super()._follow([label for label in labels if label not in worded], locked, context.span(share, 1))
+        hosted.sightings = {k: seen for k, seen in hosted.sightings.items() if k in worded or not locked.shows(k)}
+        self._guided.follow([label for label in labels if label not in worded], locked, context.span(share, 1))
 
     def _from_words(self, labels: Sequence[str], context: RunContext) -> None:
-        seen, rois = self._surveyed(labels, context)
+        seen, rois = self._hosted.surveyed(labels, context)
         for n, roi in enumerate(rois):
-            part = context.span(*(0.05 + 0.95 * step / len(rois) for step in (n, n + 1)))
-            tools = self._word_tools(roi, part)
-            sweep_all(roi, tools, part.span(0, 0.9))
+            part = context.span(SURVEYED_AT, 1).part(n, len(rois), "")
+            tools = self._tools(roi, part)
+            sweep_all(roi, tools, part.span(0, SWEPT_AT))
             if roi.settings.consistency:
-                send_back(roi, tools, part.span(0.9, 1))
-        self._sightings, self._worded = self._sightings | seen, (*self._worded, *rois)
+                send_back(roi, tools, part.span(SWEPT_AT, 1))
+        self._hosted.sightings |= seen
+        self._worded += rois
 
-    def _word_tools(self, roi: Roi, context: RunContext) -> Tools:
-        roi.drawn = {each.index: each for each in self.query.examples(roi.view, roi.labels)}
-        return self._advised(self.gemini.tools(roi.overlapping, context), context)
+    def _tools(self, roi: Roi, context: RunContext) -> Tools:
+        roi.take_locked(self._work.query)
+        return self._hosted.advised(self._hosted.gemini.tools(roi.overlapping, context), context)
 
-    def _stated(self, masks: Mapping[str, Mask]) -> dict[tuple[str, int], Verdict]:
-        """A sweep from drawn slices ends where calls fail, and nothing is known of the slices beyond."""
-        stated = super()._stated(masks)
-        for roi in self.rois:
-            for (label, index), outcome in roi.outcomes.items():
-                for way in (-1, 1) if outcome.probability is None and not roi.has_supports else ():
-                    n = index + way
-                    while n in self.wanted and (label, n) not in roi.outcomes and not roi.is_drawn(label, n):
-                        stated[label, n] = failed(outcome.failure or "")
-                        n += way
-        return stated
+
+def _beyond_failures(found: Segmented) -> dict[Place, Remark]:
+    """A sweep from drawn slices ends where calls fail, and nothing is known of the slices beyond."""
+    remarks: dict[Place, Remark] = {}
+    for roi, _ in found.rois:
+        for (label, index), outcome in roi.outcomes.items():
+            for way in (-1, 1) if outcome.probability is None and not roi.has_supports else ():
+                n = index + way
+                while n in found.wanted and (label, n) not in roi.outcomes and not roi.is_drawn(label, n):
+                    remarks[label, n] = Unknown(outcome.failure or "")
+                    n += way
+    return remarks

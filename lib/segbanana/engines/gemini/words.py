@@ -1,4 +1,4 @@
-"""From what a survey saw of labels that only their names describe, to zoomed regions and to verdicts."""
+"""From what a survey saw of labels that only their names describe, to ROIs and to remarks."""
 
 import math
 from collections.abc import Mapping
@@ -12,16 +12,16 @@ from segbanana.engines.gemini.survey import Sightings
 from segbanana.imaging.annotation import Annotation
 from segbanana.imaging.crop import Crop
 from segbanana.imaging.segmentation import Mask
-from segbanana.report.diagnosis import Verdict
 from segbanana.settings import AgentSettings
 from segbanana.volume.cropping import Cropping, group_labels
 from segbanana.volume.roi import Roi
+from segbanana.volume.segmented import Remark, Sighted, Unknown
 
 
 def rois_of(
     sightings: Mapping[str, Sightings], query: LabelledStack, wanted: range, settings: AgentSettings
 ) -> list[Roi]:
-    """A region for each group of labels that were seen together. Its span is where they may be."""
+    """An ROI for each group of labels that were seen together. Its span is where they may be."""
     shape = query.slicing.shape
     boxes = {label: _box(seen, query.whole_crop, wanted) for label, seen in sightings.items() if seen.boxes}
     masks = {k: Mask(shape, box, np.broadcast_to(True, [s.stop - s.start for s in box])) for k, box in boxes.items()}
@@ -46,12 +46,8 @@ def _box(seen: Sightings, whole: Crop, wanted: range) -> tuple[slice, ...]:
     return slice(seen.around(min(seen.boxes), wanted).start, seen.around(max(seen.boxes), wanted).stop), *across
 
 
-def failed(reason: str) -> Verdict:
-    return Verdict("failed", 0.0, (Finding("failed", words=reason),))
-
-
-def unanswered(seen: Sightings, wanted: range) -> dict[int, Verdict]:
+def unanswered(seen: Sightings, wanted: range) -> dict[int, Remark]:
     """What to say of slices that end with no mask, where the survey failed or saw the label."""
     missed = Finding("maybe_missed", words="none is marked, but Gemini saw it on the whole slice")
-    unknown = {n: failed(reason) for index, reason in seen.failed.items() for n in seen.around(index, wanted)}
-    return unknown | dict.fromkeys(seen.boxes, Verdict("empty", 0.3, (missed,)))
+    unknown = {n: Unknown(reason) for index, reason in seen.failed.items() for n in seen.around(index, wanted)}
+    return {**unknown, **dict.fromkeys(seen.boxes, Sighted(missed))}

@@ -38,7 +38,7 @@ class GatedCritic:
         return {} if isinstance(critique, Failure) else {label: found[: len(pool)] for label, found in critique.items()}
 
     def _local_votes(self, task: Task) -> tuple[Candidate, ...]:
-        """A region keeps its masks but not the votes behind them, so they are cast again."""
+        """An ROI keeps its masks but not the votes behind them, so they are cast again."""
         (supports,) = self.local.retriever.retrieve([RetrievalRequest(task, 1)])
         if isinstance(supports, Failure):
             return ()

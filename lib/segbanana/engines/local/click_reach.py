@@ -16,13 +16,15 @@ DEEPEST = 2.2
 CENTRED_ABOVE = 0.5
 """SAM's change is the one that was meant only if the click lies this deep in it, as a share of the deepest."""
 SHORT_OF_OPPOSITE = 0.8
+CENTRAL_WITHIN, DEEP_ABOVE = 0.4, 0.8
+"""A click in the middle of a piece: its distance from the centroid in widths, and its share of the greatest depth."""
 
 
 def denies(piece: Pixels, point: Pixel) -> bool:
     """Whether a negative click means all of a piece. The middle of a ring's wall is not the middle of the ring."""
     depth = ndimage.distance_transform_edt(piece)
-    central = np.linalg.norm(centroid(piece) - point) < 0.4 * np.sqrt(piece.sum())
-    return bool(depth[point] > 0.8 * depth.max() and central)
+    central = np.linalg.norm(centroid(piece) - point) < CENTRAL_WITHIN * np.sqrt(piece.sum())
+    return bool(depth[point] > DEEP_ABOVE * depth.max() and central)
 
 
 def change_at(

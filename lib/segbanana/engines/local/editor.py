@@ -14,6 +14,9 @@ from segbanana.engines.local.prompting import Prompt, prompted
 from segbanana.imaging.shapes import argmax_labels, components, holes, region_of, ring_gap
 from segbanana.models.features import Models
 
+CLOSED_RING = 0.9
+"""The probability that the band which closes a ring is given."""
+
 
 class LocalEditor:
     def __init__(self, models: Models, overlapping: Collection[str]) -> None:
@@ -45,7 +48,7 @@ def _by_morphology(
         return np.maximum(probability, holes(mask))
     if kind == "close_ring":
         gap = ring_gap(mask)
-        return probability if gap is None else np.maximum(probability, 0.9 * gap)
+        return probability if gap is None else np.maximum(probability, CLOSED_RING * gap)
     if not mask.any():
         return probability
     islands = [part for part in components(mask)[1:] if not (part & ~allowed).any()]

@@ -10,14 +10,14 @@ from torch import Tensor
 
 from segbanana.engines.local.filters import blur, resize
 from segbanana.imaging.view import View
+from segbanana.models.encoder import Layer
 from segbanana.models.features import Features
 
 
 @dataclass(frozen=True)
 class FeatureConfig:
     size: int
-    layers: tuple[tuple[str, int, float], ...]
-    """Name, principal components kept, and weight."""
+    layers: tuple[Layer, ...]
     intensity: float
     context: float
     """The weight of the intensities just before and after the slice."""
@@ -25,14 +25,18 @@ class FeatureConfig:
     level: float
 
 
-_DINO = (("last", 48, 1.0), ("middle", 48, 1.0))
-_SAM = (("image16", 32, 0.7), ("stage8", 48, 1.0), ("skip8", 16, 0.5), ("skip4", 16, 0.7))
-COARSE = FeatureConfig(
-    32, (("last", 64, 1.0), ("middle", 48, 1.0)), intensity=0.4, context=0.0, position=0.7, level=0.25
-)
-FINE = FeatureConfig(56, (*_DINO, *_SAM), intensity=0.8, context=0.7, position=1.2, level=1.0)
+_COARSE_LAYERS = (Layer("last", 64, 1.0), Layer("middle", 48, 1.0))
+COARSE = FeatureConfig(32, _COARSE_LAYERS, intensity=0.4, context=0.0, position=0.7, level=0.25)
+FINE = FeatureConfig(56, (), intensity=0.8, context=0.7, position=1.2, level=1.0)
+"""It takes every layer of every encoder."""
 OWN = replace(FINE, intensity=2.0, position=0.5, level=0.3)
 """For drawn slices alone. They all show the structure, so position would teach that it never ends."""
+NEAR_BLUR, FAR_BLUR, COLOUR_WEIGHT = 1.5, 4, 3
+USUAL_GREY, GREY_SPREAD = 100, 60
+CONTEXT_STEPS = 30
+"""The slices before and after are taken this part of the crop's side away."""
+OTHER_VARIANCE = 1.5
+"""About what intensity and position add to the layers' variance."""
 
 
 def principal_axes(rows: Tensor, count: int) -> tuple[Tensor, Tensor]:
@@ -63,22 +67,26 @@ def hypercolumns(
         blocks.append(weight * resize((centred @ projection[f"{name}.axes"]).permute(2, 0, 1), size))
     colour = _standardised(view, index, size)
     grey = colour.mean(0, keepdim=True)
-    blocks.append(config.intensity * torch.cat([grey, blur(grey, 1.5), blur(grey, 4), 3 * (colour - grey)]) / 3**0.5)
+    blocks.append(
+        config.intensity
+        * torch.cat([grey, blur(grey, NEAR_BLUR), blur(grey, FAR_BLUR), COLOUR_WEIGHT * (colour - grey)])
+        / 3**0.5
+    )
     if config.context:
-        reach = view.crop.side / 30 / view.gap
+        reach = view.crop.side / CONTEXT_STEPS / view.gap
         around = torch.cat([_grey_between(view, index + way * reach, size) for way in (-1, 1)])
-        blocks.append(config.context * torch.cat([around, blur(around, 1.5)]) / 2)
+        blocks.append(config.context * torch.cat([around, blur(around, NEAR_BLUR)]) / 2)
     if view.stack.ndim == 4:  # lighting and skin tone shift all of a photograph
         blocks = [block - block.mean((1, 2), keepdim=True) for block in blocks]
     steps = torch.linspace(-1, 1, size)
     blocks.append(config.position * torch.stack(torch.meshgrid(steps, steps, indexing="ij")))
     blocks.append(torch.full((1, size, size), config.level * view.level(index)))
-    return torch.cat(blocks) / math.sqrt(sum(weight**2 for *_, weight in config.layers) + 1.5)
+    return torch.cat(blocks) / math.sqrt(sum(weight**2 for *_, weight in config.layers) + OTHER_VARIANCE)
 
 
 def _standardised(view: View, index: int, size: int) -> Tensor:
     canvas = torch.from_numpy(np.atleast_3d(view.canvas(index))).permute(2, 0, 1)
-    return ((resize(canvas.float(), size) - 100) / 60).expand(3, -1, -1)
+    return ((resize(canvas.float(), size) - USUAL_GREY) / GREY_SPREAD).expand(3, -1, -1)
 
 
 def _grey_between(view: View, position: float, size: int) -> Tensor:

@@ -1,4 +1,4 @@
-"""Let whole supports, registered in 3D, vote on a region."""
+"""Let whole supports, registered in 3D, vote on an ROI."""
 
 from collections import Counter
 from collections.abc import Mapping, Sequence

@@ -1,4 +1,4 @@
-"""What the supports teach about one region. It does not depend on the query, so it is cached."""
+"""What the supports teach about one ROI: a head that is linear in kernel features. It is cached, for any query."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -19,18 +19,12 @@ from segbanana.models.features import BATCH, Features, Models
 METHOD = 5
 """Part of the cache key: raise it with any change to what a fit gives."""
 ROWS, CENTRES = 40_000, 1_600
+ROWS_A_SLICE, ROWS_A_CENTRE, PROJECTED_FROM = 1500, 6, 48
+ENCODED_AT = 0.95
+"""For the progress bar."""
 MOST_SLICES = 240
 """The regression samples its pixels from at most this many support slices. Retrieval sees them all."""
 REGISTRATION_CHANNELS = 12
-
-
-def encode(models: Models, config: FeatureConfig, slices: Sequence[tuple[View, int]], keep: bool) -> list[Features]:
-    canvases, views = [view.canvas(index) for view, index in slices], [view for view, _ in slices]
-    found = models.dino_features.get(canvases, keep=keep, views=views)
-    if all(name in features for features in found for name, *_ in config.layers):
-        return found
-    more = models.sam_features.get(canvases, keep=keep, views=views)
-    return [{**dino, **sam} for dino, sam in zip(found, more, strict=True)]
 
 
 @dataclass(frozen=True, eq=False)
@@ -54,14 +48,14 @@ class LinearHead:
         context: RunContext,
     ) -> "LinearHead":
         def features_of(*batch: SupportSlice) -> list[Features]:
-            return encode(models, config, [(each.view, each.index) for each in batch], batch[0].case is not None)
+            return models.features(config.layers, [(e.view, e.index) for e in batch], keep=batch[0].case is not None)
 
         taught, descriptors = [*examples, *variants], []
         for n in range(0, len(taught), BATCH):
-            context.report("Encoding the labelled slices", 0.95 * n / len(taught))
+            context.report("Encoding the labelled slices", ENCODED_AT * n / len(taught))
             descriptors += [descriptor(features["last"]) for features in features_of(*taught[n : n + BATCH])]
         chosen = [taught[n] for n in np.random.default_rng(0).permutation(len(taught))[:MOST_SLICES]]
-        projection = fit_projection(config, features_of(*chosen[:48]))
+        projection = fit_projection(config, features_of(*chosen[:PROJECTED_FROM]))
         targets = [targets_of(example, labels, config.size) for example in chosen]
 
         def read(n: int) -> tuple[Tensor, Tensor]:
@@ -69,8 +63,8 @@ class LinearHead:
             (features,) = features_of(chosen[n])
             return hypercolumns(config, projection, features, chosen[n].view, chosen[n].index), targets[n]
 
-        rows, values = sample_pixels(targets, read, min(ROWS, 1500 * len(chosen)))
-        ridge = Ridge.fit(rows, values, min(CENTRES, len(rows) // 6))
+        rows, values = sample_pixels(targets, read, min(ROWS, ROWS_A_SLICE * len(chosen)))
+        ridge = Ridge.fit(rows, values, min(CENTRES, len(rows) // ROWS_A_CENTRE))
         axes = principal_axes(rows, REGISTRATION_CHANNELS)[1]
         return cls(
             models,
@@ -82,11 +76,11 @@ class LinearHead:
         )
 
     def features(self, view: View, index: int, *, keep: bool = False) -> Features:
-        return encode(self.models, self.config, [(view, index)], keep)[0]
+        return self.models.features(self.config.layers, [(view, index)], keep=keep)[0]
 
     def describe(self, slices: Sequence[tuple[View, int]]) -> list[Vectors]:
         """Descriptors of the query's slices. They are encoded together, and their features stay in memory."""
-        found = encode(self.models, self.config, slices, False)
+        found = self.models.features(self.config.layers, slices, keep=False)
         return [descriptor(features["last"]) for features in found]
 
     def columns(self, view: View, index: int, *, keep: bool = False) -> Tensor:

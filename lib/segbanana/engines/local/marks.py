@@ -7,22 +7,28 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy import ndimage
 
-from segbanana.agent.task import MASK_SIZE, Point
+from segbanana.agent.task import Point
 from segbanana.datasets.stack import LabelledStack
 from segbanana.engines.local.click_reach import change_at, denies, piece_at
 from segbanana.engines.local.prompting import Prompt, is_at_rim, prompted
 from segbanana.imaging.crop import Crop
+from segbanana.imaging.guidance import Click, Marks
 from segbanana.imaging.segmentation import bounding_box
 from segbanana.imaging.shapes import components, region_of
 from segbanana.models.features import Models
+from segbanana.quality.opinions import believed_iou, prompted_quality
 from segbanana.volume.cropping import Cropping
-from segbanana.volume.guidance import Click, Marks
 
 Pixels = NDArray[np.bool_]
 MOST_ZOOMS = 3
-BEYOND_NEIGHBOUR = 0.2
-FULL_BOX, FULL_BOX_IOU = 0.95, 0.3
-"""Where SAM finds no edge it returns the box itself, and is sure of it."""
+STILL_GROWING, SHRUNK_TO_DETAIL = 1.3, 0.6
+"""The area of a closer view's mask, against that of the last."""
+BEYOND_NEIGHBOUR, NEAR_PART = 0.2, 0.5
+"""In widths of a piece: how far a click may reach past the next slice's, and how near it must be to mean one."""
+FULL_BOX = 0.95
+"""Where SAM finds no edge it returns the box itself."""
+BOX_COVER = 0.25
+"""The share of a mask's pixel that a box must cover."""
 
 
 def marked_mask(
@@ -42,7 +48,7 @@ def marked_mask(
         if found[within].mean() > FULL_BOX and not points:
             centre = tuple((a + b) // 2 for a, b in zip(box.first[1:], box.last[1:], strict=True))
             found, score = _ask(models, query, index, [centre], outside, None, within)
-        score = min(score, FULL_BOX_IOU) if found[within].mean() > FULL_BOX else score
+        score = believed_iou(score, fills_box=found[within].mean() > FULL_BOX)
         mask, scores = (mask & ~within) | (found & within), [*scores, score]
     # In the order given: each click was aimed at the mask that those before it had made.
     for n, click in enumerate(marks.clicks, start=1):
@@ -53,10 +59,7 @@ def marked_mask(
         mask[point] = False
     for point in inside:
         mask[point] = True
-    if not scores:
-        return mask, None
-    iou = min(max(min(scores), 0), 1)
-    return mask, 2 * iou / (1 + iou)
+    return mask, prompted_quality(scores) if scores else None
 
 
 def _clicked(
@@ -90,7 +93,7 @@ def _part_near(mask: Pixels, point: tuple[int, ...]) -> Pixels | None:
     """The part that a click means to change: one that holds it, or is nearer than half its own width."""
     distances = [(np.linalg.norm(np.argwhere(part) - point, axis=1).min(), part) for part in components(mask)]
     distance, part = min(distances, key=lambda each: each[0], default=(0, None))
-    return part if part is not None and distance <= 0.5 * np.sqrt(part.sum()) else None
+    return part if part is not None and distance <= NEAR_PART * np.sqrt(part.sum()) else None
 
 
 def _ask(
@@ -117,10 +120,10 @@ def _ask(
         prompt = Prompt(
             tuple(_on_canvas(crop, point) for point in inside),
             tuple(at for at in (_on_canvas(crop, point) for point in outside) if min(at) >= 0 and max(at) <= 1),
-            None if box is None else region_of(crop.to_canvas(box, MASK_SIZE) > 0.25),
+            None if box is None else region_of(crop.to_canvas(box, view.mask_size) > BOX_COVER),
             centred,
         )
-        shown = None if start is None else crop.to_canvas(start, MASK_SIZE)
+        shown = None if start is None else crop.to_canvas(start, view.mask_size)
         probability, score = prompted(models, view, index, prompt, shown, fine=prior is None)
         return crop.to_slice(probability) > 0.5, score
 
@@ -131,11 +134,11 @@ def _ask(
     for _ in range(MOST_ZOOMS):
         closer, closer_score = ask(mask, mask if mask.any() else None)
         growth = closer.sum() / max(mask.sum(), 1)
-        if centred and growth > 1.3 and is_at_rim(closer, inside[0]) and not is_at_rim(mask, inside[0]):
+        if centred and growth > STILL_GROWING and is_at_rim(closer, inside[0]) and not is_at_rim(mask, inside[0]):
             break  # it has spread into a neighbour
-        if growth > 0.6:  # close up, SAM sometimes takes the point for a detail inside the structure
+        if growth > SHRUNK_TO_DETAIL:  # close up, SAM sometimes takes the point for a detail inside the structure
             mask, score = closer, closer_score
-        if growth < 1.3:  # a mask that grew more may have been cut off by its view
+        if growth < STILL_GROWING:  # a mask that grew more may have been cut off by its view
             break
     return mask, score
 

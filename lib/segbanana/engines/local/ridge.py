@@ -9,9 +9,11 @@ from torch import Tensor
 from segbanana.agent.task import SupportSlice
 from segbanana.engines.local.filters import blur, resize
 
-SMOOTHNESS = 1.0
+SMOOTHNESS, JITTER = 1.0, 0.01
 FAR_WEIGHT = 0.12
 """How likely a pixel far from every edge is to be sampled, against one on an edge."""
+EDGE_WIDTHS, USUAL_EDGE_SHARE = 19, 0.05
+"""How many edge bands span a slice; and the share of edge pixels under which far ones are sampled less."""
 
 
 @dataclass(frozen=True)
@@ -26,7 +28,7 @@ class Ridge:
         """`targets` is [row, label], and NaN where the label is unknown: such a row teaches nothing about it."""
         chosen = rows[:centres].clone()
         kernel, between = _kernel(rows, chosen), _kernel(chosen, chosen).double()
-        penalty = SMOOTHNESS * between + 0.01 * torch.eye(len(chosen))
+        penalty = SMOOTHNESS * between + JITTER * torch.eye(len(chosen))
         # Without its mean the kernel's square keeps its small eigenvalues in single precision.
         mean = kernel.mean(0)
         kernel = torch.cat([kernel - mean, torch.ones(len(rows), 1)], dim=1)
@@ -67,10 +69,12 @@ def sample_pixels(
 
     `read(n)` gives the nth slice's hypercolumns and the values to fit on it.
     """
-    edges = torch.stack([(soft := blur(each.nan_to_num(), each.shape[-1] / 19)) * (1 - soft) * 4 for each in targets])
+    edges = torch.stack(
+        [(soft := blur(each.nan_to_num(), each.shape[-1] / EDGE_WIDTHS)) * (1 - soft) * 4 for each in targets]
+    )
     mass = edges.sum((0, 2, 3), keepdim=True).clamp(min=1)
     chances = (edges * (mass.max() / mass).sqrt()).amax(1).clamp(min=0).flatten(1)
-    chances += FAR_WEIGHT * min(float(chances.mean()) / 0.05, 1) + 1e-6
+    chances += FAR_WEIGHT * min(float(chances.mean()) / USUAL_EDGE_SHARE, 1) + 1e-6
     seeded = torch.Generator().manual_seed(0)
     picked = torch.multinomial(chances.flatten(), min(count, chances.numel()), generator=seeded)
     slices, pixels = picked // chances.shape[1], picked % chances.shape[1]

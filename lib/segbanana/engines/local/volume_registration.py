@@ -16,6 +16,7 @@ SIZE = 56
 PYRAMID = ((14, 8, 2.0), (28, 8, 2.0), (56, 3, 2.5))
 DAMPING, ELASTICITY, LONGEST_STEP = 0.03, 1.1, 1.5
 CONTRAST_WINDOW, PULL, TEMPERATURE = 3.0, 2.0, 0.3
+CONTRAST_FLOOR, LEAST_SPREAD = 0.002, 0.02
 
 
 @dataclass(frozen=True)
@@ -32,7 +33,7 @@ class Block:
         pictures = np.stack([np.atleast_3d(view.picture(index, SIZE)).mean(axis=2) for index in indices])
         grey, aspect = torch.from_numpy(pictures)[None].float() / 255, indices.step * view.gap * SIZE / view.crop.side
         detail = grey - blur_volume(grey, CONTRAST_WINDOW, aspect)
-        contrast = detail / (blur_volume(detail.square(), CONTRAST_WINDOW, aspect) + 0.002).sqrt()
+        contrast = detail / (blur_volume(detail.square(), CONTRAST_WINDOW, aspect) + CONTRAST_FLOOR).sqrt()
         return cls(contrast, resize(torch.from_numpy(labels), SIZE), aspect)
 
 
@@ -59,7 +60,7 @@ def _grid(shape: Sequence[int]) -> Tensor:
 def _moments(labels: Tensor) -> tuple[Tensor, Tensor]:
     grid, mass = _grid(labels.shape[1:]).flatten(0, 2), labels.amax(0).flatten().square() + 1e-9
     centre = mass @ grid / mass.sum()
-    return centre, (mass @ (grid - centre).square() / mass.sum()).sqrt().clamp(min=0.02)
+    return centre, (mass @ (grid - centre).square() / mass.sum()).sqrt().clamp(min=LEAST_SPREAD)
 
 
 def _placed(support: Block, query: Block) -> Tensor:

@@ -12,7 +12,6 @@ from segbanana.imaging.io import read_volume, segments
 from segbanana.report.schema import DOUBT_BELOW
 from segbanana.report.serialise import to_json, with_warnings
 from segbanana.server.messages import JobRequest, parse
-from segbanana.server.policy import LOCAL
 from segbanana.server.replies import Refusal
 from segbanana.server.service import Run, Service
 from segbanana.server.web.login import AnyUser
@@ -31,7 +30,7 @@ def capabilities(service: Served, user: AnyUser) -> dict[str, Any]:
         "api": 1,
         "version": __version__,
         "user": user,
-        "engines": [{"name": engine, "hosted": engine != LOCAL} for engine in policy.engines],
+        "engines": [{"name": engine, "hosted": policy.is_hosted(engine)} for engine in policy.engines],
         "default_engine": policy.engines[0],
         "max_cost": policy.max_cost,
         "labels": [

@@ -11,7 +11,7 @@ from PIL import Image
 
 from segbanana.agent.edits import Pixels
 from segbanana.agent.rewards import iou, rewards, valid_clicks
-from segbanana.agent.task import MASK_SIZE, Region
+from segbanana.agent.task import Region
 from segbanana.agent.trajectory import EditRecord, PackedMask, Trajectory
 from segbanana.datasets.case import SupportCase
 from segbanana.imaging.crop import CANVAS
@@ -78,7 +78,7 @@ class TrajectoryRows:
         for label in trajectory.labels:
             truth = None
             if known_truth(self._case, label, self._slicing.axis, index):
-                truth = view.crop.to_canvas(self._truth[label].at(trajectory.index), MASK_SIZE) > 0.5
+                truth = view.crop.to_canvas(self._truth[label].at(trajectory.index), view.mask_size) > 0.5
             yield {
                 "slice": index,
                 "label": label,

@@ -5,23 +5,48 @@ import json
 import tempfile
 import zipfile
 from collections.abc import Iterable, Mapping
+from dataclasses import dataclass
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import Protocol
 
+from segbanana.agent.trajectory import Trajectory
 from segbanana.datasets.case import SupportCase
 from segbanana.errors import InputError, SegBananaError
 from segbanana.imaging.identity import scan_id
+from segbanana.imaging.segmentation import Segmentation
+from segbanana.imaging.slicing import Slicing
+from segbanana.imaging.view import View
+from segbanana.imaging.volume import Volume
 from segbanana.quality.calibration import METHOD
+from segbanana.report.schema import Report
 from segbanana.session.trajectories.rows import Pictures, Row, TrajectoryRows, rating_rows
-
-if TYPE_CHECKING:
-    from segbanana.session.result import Result
 
 FORMAT, VERSION = "segbanana-trajectories", 1
 HEAD, TRAJECTORIES, RATINGS = "export.json", "trajectories.jsonl", "ratings.jsonl"
 
 
-def export_files(result: "Result", truth: SupportCase | None = None) -> dict[str, bytes]:
+@dataclass(frozen=True, eq=False)
+class History:
+    """Each time that a slice went through the loop, with the view that it was seen in."""
+
+    slicing: Slicing
+    passes: tuple[tuple[View, Trajectory], ...]
+
+
+class Exportable(Protocol):
+    """A `Result`, which exports itself and so cannot be imported here."""
+
+    @property
+    def volume(self) -> Volume: ...
+    @property
+    def segmentation(self) -> Segmentation: ...
+    @property
+    def report(self) -> Report: ...
+    @property
+    def history(self) -> History | None: ...
+
+
+def export_files(result: Exportable, truth: SupportCase | None = None) -> dict[str, bytes]:
     """By path within the export."""
     report, history, pictures = result.report, result.history, Pictures()
     if history is None:

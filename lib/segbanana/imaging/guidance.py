@@ -12,6 +12,9 @@ from segbanana.imaging.grid import Grid
 from segbanana.imaging.segmentation import Mask, Segmentation
 from segbanana.imaging.slicing import Plane, Slicing, acquired_plane, plane_across
 
+ABOUT_AS_FEW = 1.5
+"""A plane with up to so many times the fewest drawn slices may be the one that was drawn in."""
+
 
 @dataclass(frozen=True)
 class Click:
@@ -71,7 +74,9 @@ def drawn_plane(drawn: Segmentation) -> Plane | None:
         counts += (
             [np.count_nonzero(_solid_slices(mask.inside, axis)) or np.inf for axis in range(3)] if mask.count else 0
         )
-    fewest = [plane_across(drawn.grid, axis) for axis in range(3) if 0 < counts[axis] <= 1.5 * counts.min() < np.inf]
+    fewest = [
+        plane_across(drawn.grid, axis) for axis in range(3) if 0 < counts[axis] <= ABOUT_AS_FEW * counts.min() < np.inf
+    ]
     acquired = acquired_plane(drawn.grid)
     return next((plane for plane in (acquired, "axial", "coronal", "sagittal") if plane in fewest), None)
 

@@ -1,0 +1,119 @@
+"""Puts the local tools together for each ROI of a scan."""
+
+from collections.abc import Collection, Mapping, Sequence
+from dataclasses import replace
+from functools import partial
+
+import numpy as np
+
+from segbanana import __version__
+from segbanana.agent.rules import RuleController
+from segbanana.agent.task import SupportSlice
+from segbanana.agent.tools import Clicker, Tools
+from segbanana.cache import DiskCache, content_key
+from segbanana.context import RunContext
+from segbanana.datasets.alignment import aligned
+from segbanana.datasets.orientation import orientation_warnings
+from segbanana.datasets.priors import Prior
+from segbanana.datasets.retrieval import SliceRetriever
+from segbanana.datasets.stack import LabelledStack
+from segbanana.engines.local.clicker import ErrorRegionPolicy, SamPrompter
+from segbanana.engines.local.editor import LocalEditor
+from segbanana.engines.local.ensemble import Ensemble
+from segbanana.engines.local.generators.protocol import Evidence
+from segbanana.engines.local.hypercolumns import COARSE, FINE, OWN, FeatureConfig
+from segbanana.engines.local.linear_head import METHOD, LinearHead
+from segbanana.engines.local.locate import locate
+from segbanana.engines.local.training_set import TrainingSet
+from segbanana.imaging.annotation import Annotation
+from segbanana.imaging.view import DEFAULT_MASK_SIZE
+from segbanana.models.device import device_warnings
+from segbanana.models.features import Models, load_models, owner_in
+from segbanana.quality.critic import MeasuringCritic
+from segbanana.settings import Settings
+from segbanana.volume.cropping import VoxelBox
+from segbanana.volume.guided import ToolMaker
+from segbanana.volume.roi import Roi
+from segbanana.volume.segmented import RunLog
+from segbanana.volume.workspace import Workspace
+
+
+class LocalToolkit:
+    def __init__(self, settings: Settings, mask_size: int = DEFAULT_MASK_SIZE) -> None:
+        self._settings, self._mask_size, self._cache = settings, mask_size, DiskCache("atlases", settings.cache_gb)
+        self._models: Models | None = None
+
+    def models(self) -> Models:
+        """Loaded on first use: Gemini needs none of them to work from words."""
+        if self._models is None:
+            settings = self._settings
+            self._models = load_models(settings.models.dino, settings.models.sam, settings.device, settings.cache_gb)
+        return self._models
+
+    def log(self) -> RunLog:
+        if not (models := self._models):
+            return RunLog()
+        return RunLog(models.names, models.revisions, models.device.type, device_warnings(self._settings.device))
+
+    def workspace(self, query: LabelledStack, supports: Sequence[LabelledStack], wanted: range) -> Workspace:
+        """With the supports turned to face the query, and audited for a wrong orientation."""
+        query = replace(query, annotation=Annotation(query.slicing.shape), mask_size=self._mask_size)
+        supports = [replace(case, mask_size=self._mask_size) for case in supports]
+        supports = aligned(supports, query, self.models()) if supports else []
+        warnings = orientation_warnings(supports, query) if supports else []
+        return Workspace(query, supports, wanted, self._settings.agent, warnings)
+
+    def locate(
+        self, query: LabelledStack, supports: Sequence[LabelledStack], priors: Mapping[str, Prior], context: RunContext
+    ) -> tuple[dict[str, VoxelBox], bool]:
+        spatial_weight = max(prior.spatial_weight for prior in priors.values())
+        whole = TrainingSet.of(tuple(priors), [(case, case.view()) for case in supports], spatial_weight)
+        head = self._head(replace(whole, variants=tuple), COARSE, context.span(0, 0.5))
+        cases = [example.case for example in whole.examples]
+        return locate(head, cases, query, supports, priors, context.span(0.5, 1))
+
+    def fit(self, roi: Roi, query: LabelledStack, spatial_weight: float, context: RunContext) -> ToolMaker:
+        training_set = TrainingSet.of(
+            roi.labels, roi.cases if roi.has_supports else [(query, roi.view)], spatial_weight
+        )
+        config = replace(FINE if training_set.from_supports else OWN, layers=self.models().layers)
+        return partial(self._tools, self._head(training_set, config, context), training_set)
+
+    def _tools(
+        self,
+        head: LinearHead,
+        training_set: TrainingSet,
+        drawn: Sequence[SupportSlice],
+        overlapping: Collection[str],
+        context: RunContext,
+    ) -> Tools:
+        settings, critic = self._settings.agent, MeasuringCritic(overlapping)
+        retriever = SliceRetriever(
+            training_set.examples if training_set.from_supports else (),
+            head.descriptors,
+            lambda tasks: head.describe([(task.view, task.index) for task in tasks]),
+            settings,
+        )
+        return Tools(
+            retriever,
+            Ensemble(Evidence(head, training_set.labels, drawn, training_set.from_supports, settings), context),
+            LocalEditor(self.models(), overlapping),
+            critic,
+            RuleController(settings),
+            Clicker(ErrorRegionPolicy(critic), SamPrompter(self.models)),
+        )
+
+    def _head(self, training_set: TrainingSet, config: FeatureConfig, context: RunContext) -> LinearHead:
+        models, examples, labels = self.models(), training_set.examples, training_set.labels
+        if not training_set.from_supports:
+            return LinearHead.fit(models, config, examples, (), labels, context)
+        weight = training_set.spatial_weight
+        config = replace(config, position=config.position * weight, level=config.level * weight)
+        key = content_key(__version__, METHOD, training_set.key, config, models.revisions, models.device.type)
+        owners = {owner_in(example.view) for example in examples}
+        arrays = self._cache.get(key, owners)
+        if arrays is None:
+            arrays = LinearHead.fit(models, config, examples, training_set.variants(), labels, context).to_arrays()
+            self._cache.put(key, arrays, owners)
+        # Through the stored form either way, so that a cached head gives the very same voxels.
+        return LinearHead.from_arrays(models, config, {name: np.array(a, order="C") for name, a in arrays.items()})

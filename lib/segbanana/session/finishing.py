@@ -1,0 +1,56 @@
+"""From what an engine found to a result: rate it, put it on the file's grid, and have its report built."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+from segbanana.imaging.labels import Label
+from segbanana.imaging.segmentation import Segmentation
+from segbanana.quality.calibration import FoldStore
+from segbanana.quality.rating import rate
+from segbanana.report.building import RunFacts, build_report
+from segbanana.session.result import Result
+from segbanana.session.target import Target, WriteUp
+from segbanana.session.trajectories.writing import History
+from segbanana.settings import Settings
+from segbanana.volume.segmented import Segmented
+
+
+def finish(
+    found: Segmented,
+    labels: Sequence[Label],
+    *,
+    settings: Settings,
+    calibratable: bool,
+    target: Target | None,
+    warnings: Sequence[str],
+    usage: Mapping[str, Any],
+    inputs: tuple[Path, ...],
+) -> Result:
+    query, log, slicing = found.query, found.log, found.query.slicing
+    if target:
+        found = replace(found, masks=target.halved(found.masks, slicing))
+    asked = target.write_up(slicing, query.window) if target else WriteUp()
+    ratings = rate(found, [label.name for label in labels], FoldStore(settings) if calibratable else None)
+    output = Segmentation(
+        query.volume.grid,
+        tuple(replace(label, name=asked.renamed.get(label.name, label.name)) for label in labels),
+        {asked.renamed.get(name, name): mask.reordered(slicing.order.inverse) for name, mask in found.masks.items()},
+    )
+    rated = [{"slice": n, "labels": [k], "step": "RATE", "signals": list(s)} for (k, n), s in ratings.signals.items()]
+    facts = RunFacts(
+        # A model's folder is a path on this machine, so the report gives its name.
+        settings=settings.model_dump() | {"models": dict(log.local_models)},
+        revisions={**log.revisions, **asked.revisions},
+        usage={**usage, **log.usage},
+        input_warnings=warnings,
+        run_warnings=[*log.warnings, *asked.warnings],
+        steps=[*(step for roi, _ in found.rois for step in roi.trace), *rated, *log.steps],
+        cut_short=log.cut_short,
+        target=asked.entry,
+        renamed=asked.renamed,
+    )
+    rois = (*found.guides, *(roi for roi, _ in found.rois))
+    history = History(slicing, tuple((roi.view, each) for roi in rois for each in roi.trajectories))
+    return Result(query.volume, output, build_report(query, found.supports, output, ratings, facts), inputs, history)

@@ -1,0 +1,70 @@
+"""What an engine hands back: masks, and the facts behind them. `quality` turns those facts into ratings."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+from segbanana.agent.task import Finding
+from segbanana.datasets.stack import LabelledStack
+from segbanana.imaging.segmentation import Mask
+from segbanana.volume.regularise import Regularised
+from segbanana.volume.roi import Outcome, Roi
+
+Place = tuple[str, int]
+"""A label, and a slice in the stack's order."""
+
+
+@dataclass(frozen=True)
+class Unknown:
+    """A failure left the slice unseen. It must never be reported as empty."""
+
+    reason: str
+
+
+@dataclass(frozen=True)
+class Sighted:
+    """The label was seen on the whole slice, but no mask came of it."""
+
+    finding: Finding
+
+
+Remark = Unknown | Sighted | Outcome
+"""About a slice that the ROIs cannot speak for. An `Outcome` is that of a slice which was made to guide them."""
+
+
+@dataclass(frozen=True)
+class RunLog:
+    """What the report says of the run itself."""
+
+    local_models: Mapping[str, str] = field(default_factory=dict)
+    """Role → name, for those that were loaded."""
+    revisions: Mapping[str, str] = field(default_factory=dict)
+    """Name → revision, of every model that took part."""
+    device: str | None = None
+    device_warnings: Sequence[str] = ()
+    usage: Mapping[str, Any] = field(default_factory=dict)
+    warnings: Sequence[str] = ()
+    steps: Sequence[Mapping[str, Any]] = ()
+    """For the trace, after those of the ROIs."""
+    cut_short: bool = False
+
+
+@dataclass(frozen=True, eq=False)
+class Segmented:
+    query: LabelledStack
+    """Its annotation holds the locked slices: drawn, absent and clicked."""
+    supports: Sequence[LabelledStack]
+    """As they were aligned to the query."""
+    support_warnings: Sequence[str]
+    wanted: range
+    masks: Mapping[str, Mask]
+    """In the stack's order."""
+    rois: Sequence[tuple[Roi, Regularised]]
+    clicked: Mapping[Place, float]
+    """The quality of each slice that the user's marks made."""
+    out_of_distribution: frozenset[str]
+    """The labels whose supports do not look like this scan."""
+    log: RunLog
+    remarks: Mapping[Place, Remark] = field(default_factory=dict)
+    guides: Sequence[Roi] = ()
+    """ROIs that only guided the others."""

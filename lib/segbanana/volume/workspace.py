@@ -1,0 +1,52 @@
+"""What the parts of an engine share about one scan, from one run to the next."""
+
+from collections.abc import Collection, Sequence
+from dataclasses import dataclass, field, replace
+from typing import Protocol
+
+from segbanana.context import RunContext
+from segbanana.datasets.priors import Prior
+from segbanana.datasets.stack import LabelledStack
+from segbanana.imaging.annotation import Annotation
+from segbanana.settings import AgentSettings
+from segbanana.volume.roi import Roi
+
+
+@dataclass(eq=False)
+class Workspace:
+    query: LabelledStack
+    """Its annotation holds the locked slices."""
+    supports: Sequence[LabelledStack]
+    wanted: range
+    settings: AgentSettings
+    support_warnings: Sequence[str] = ()
+    overlapping: Collection[str] = frozenset()
+    priors: dict[str, Prior] = field(default_factory=dict)
+    out_of_distribution: set[str] = field(default_factory=set)
+    _changed: dict[str, set[int]] = field(default_factory=dict, init=False)
+
+    def is_supported(self, label: str) -> bool:
+        return any(case.annotation.shows(label) for case in self.supports)
+
+    def lock(self, labels: Sequence[str], locked: Annotation) -> dict[str, set[int]]:
+        """Take these as the locked slices, and return those still to be followed. They outlast a cancelled run."""
+        for label in labels:
+            if found := locked.differences(self.query.annotation, label):
+                self._changed[label] = self._changed.get(label, set()) | found
+        self.query = replace(self.query, annotation=locked)
+        return self._changed
+
+    def followed(self, labels: Collection[str]) -> None:
+        self._changed = {label: slices for label, slices in self._changed.items() if label not in labels}
+
+
+class Follower(Protocol):
+    """Keeps a scan's ROIs in line with its locked slices. Engines differ in where their ROIs come from."""
+
+    @property
+    def rois(self) -> Sequence[Roi]: ...
+
+    def can_find(self, label: str) -> bool:
+        """Whether it finds the label with no drawn slice, click or box."""
+
+    def follow(self, labels: Sequence[str], locked: Annotation, context: RunContext) -> None: ...
