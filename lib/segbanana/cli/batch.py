@@ -44,7 +44,7 @@ def batch(
     plane: shared.Plane = "auto",
     series: shared.Series = None,
     channel: Channel = None,
-    frame: shared.Crop = None,
+    frame: shared.Frame = None,
     engine: shared.Engine = None,
     max_cost: shared.MaxCost = None,
     device: Device = None,

@@ -3,7 +3,6 @@
 import re
 from collections.abc import Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 import typer
 
@@ -15,9 +14,7 @@ from segbanana.session.frames import Frames
 from segbanana.session.outputs import Outputs, default_ending, frame_stems, shown_path
 from segbanana.session.result import Result
 from segbanana.session.trajectories.writing import check_folder
-
-if TYPE_CHECKING:
-    from segbanana.engines.gemini.estimate import Estimate
+from segbanana.volume.engine import Estimate
 
 
 def default_output(image: Path, volume: Volume, frames: int = 1, **chosen: object) -> Path:
@@ -51,7 +48,7 @@ def run_and_save_frames(
     return results, saved
 
 
-def _announce(estimate: "Estimate | None") -> None:
+def _announce(estimate: Estimate | None) -> None:
     if estimate:
         say(
             f"Slices will be sent to Google. Estimate: {estimate.image_calls} image calls, {estimate.vision_calls} "

@@ -46,7 +46,7 @@ def segment(
     plane: shared.Plane = "auto",
     series: shared.Series = None,
     channel: Channel = None,
-    frame: shared.Crop = None,
+    frame: shared.Frame = None,
     engine: shared.Engine = None,
     max_cost: shared.MaxCost = None,
     device: Device = None,

@@ -26,7 +26,7 @@ Plane = Annotated[PlaneName, Option(help="The plane to slice the scan in.")]
 Series = Annotated[
     str | None, Option(metavar="NUMBER", help="One DICOM series of several: its number, UID or description.")
 ]
-Crop = Annotated[str | None, Option(metavar="N|all", help="One frame of a 4D scan, from 0, or all of them.")]
+Frame = Annotated[str | None, Option(metavar="N|all", help="One frame of a 4D scan, from 0, or all of them.")]
 Engine = Annotated[
     Literal["local", "gemini", "hybrid"] | None,
     Option(help="local, the default, sends nothing. gemini and hybrid send slices to Google, and work from words."),
