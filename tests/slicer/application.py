@@ -8,6 +8,7 @@ from pathlib import Path
 from types import ModuleType, SimpleNamespace
 
 import numpy as np
+import slicer_widgets
 import strict_qt
 from PySide6 import QtCore, QtWidgets
 
@@ -22,6 +23,11 @@ import slicer  # noqa: E402
 
 sys.path = [*path, str(MODULE)]
 sys.modules["qt"] = qt = strict_qt.module()
+sys.modules["ctk"] = ctk = ModuleType("ctk")
+ctk.ctkCollapsibleButton, slicer.qMRMLNodeComboBox = (
+    slicer_widgets.ctkCollapsibleButton,
+    slicer_widgets.qMRMLNodeComboBox,
+)
 
 
 class ScriptedLoadableModule:

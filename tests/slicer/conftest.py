@@ -79,5 +79,5 @@ def volume(app):
     node.SetIJKToRASMatrix(slicer.util.vtkMatrixFromArray(ijk_to_ras))
     slicer.util.updateVolumeFromArray(node, np.arange(2880, dtype=np.int16).reshape(6, 24, 20))
     node.CreateDefaultDisplayNodes()
-    app.until(lambda: app.panel.inputs.volume.node is node)
+    app.panel.refresh()
     return node

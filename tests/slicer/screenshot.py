@@ -21,7 +21,7 @@ COLOURS = [(0.25, 0.8, 0.45), (0.95, 0.75, 0.2)]
 
 def segment(app, labels):
     app.press(app.panel.inputs.nextButton)
-    volume, node = app.panel.inputs.volume.node, app.panel.inputs.segmentation.node
+    volume, node = app.panel.inputs.volume.currentNode(), app.panel.inputs.segmentation.currentNode()
     for number, (name, value) in enumerate(VALUES.items()):
         app.paint(volume, node, name, (labels == value) & np.isin(np.arange(len(labels)), DRAWN)[:, None, None])
         node.GetSegmentation().GetNthSegment(number).SetColor(COLOURS[number])

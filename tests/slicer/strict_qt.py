@@ -8,10 +8,9 @@ from types import ModuleType
 
 from PySide6 import QtCore, QtGui, QtWidgets
 
-WIDGETS = """QComboBox QLabel QLineEdit QListWidget QMessageBox QProgressBar QPushButton QTableWidget
-    QToolButton QWidget"""
+WIDGETS = """QComboBox QLabel QLineEdit QListWidget QMessageBox QProgressBar QPushButton QTableWidget QWidget"""
 PLAIN = """QAbstractItemView QBrush QColor QFileDialog QFormLayout QHBoxLayout QIcon
-    QFontMetrics QKeySequence QPixmap QSizePolicy QTableWidgetItem QVBoxLayout Qt"""
+    QFontMetrics QKeySequence QPixmap QTableWidgetItem QVBoxLayout Qt"""
 
 
 def strict(base):
@@ -22,7 +21,7 @@ def strict(base):
         return property(lambda self: self.property(name), lambda self, value: self.setProperty(name, value))
 
     def guarded(self, name, value):
-        if name not in names and not isinstance(value, QtCore.SignalInstance):
+        if not isinstance(getattr(type(self), name, None), property) and not isinstance(value, QtCore.SignalInstance):
             raise AttributeError(f"PythonQt: {name} does not exist on {base.__name__}")
         base.__setattr__(self, name, value)
 

@@ -70,7 +70,7 @@ def call(url, method, route, **options):
 def open_case(app, name):
     app.panel.inputs.caseId.setText(name)
     assert app.press(app.panel.inputs.openButton) == ""
-    return app.panel.inputs.volume.node, app.panel.inputs.segmentation.node
+    return app.panel.inputs.volume.currentNode(), app.panel.inputs.segmentation.currentNode()
 
 
 def test_run_read_the_diagnosis_fix_a_slice_submit_and_the_next_case_is_better(app, panel, url, study, tmp_path):
@@ -85,11 +85,11 @@ def test_run_read_the_diagnosis_fix_a_slice_submit_and_the_next_case_is_better(a
 
     # Run.
     assert app.press(panel.inputs.nextButton) == ""
-    volume = panel.inputs.volume.node
+    volume = panel.inputs.volume.currentNode()
     assert np.array_equal(slicer.util.arrayFromVolume(volume)[::-1], sitk.GetArrayFromImage(scan))
     assert (volume.GetName(), panel.inputs.ticked) == ("first", [RIGHT, LEFT])
     assert app.press(panel.inputs.runButton) == ""
-    node = panel.inputs.segmentation.node
+    node = panel.inputs.segmentation.currentNode()
     assert [node.GetSegmentation().GetNthSegment(n).GetName() for n in range(2)] == [RIGHT, LEFT]
     first_run = {name: in_file_order(name) for name in VALUES}
 
@@ -146,11 +146,11 @@ def test_run_read_the_diagnosis_fix_a_slice_submit_and_the_next_case_is_better(a
         on_server = np.mean([world_ras(stored, ijk[::-1]) for ijk in np.argwhere(voxels)], axis=0)
         in_slicer = matrix.MultiplyPoint([*np.argwhere(app.voxels(volume, node, name)).mean(axis=0)[::-1], 1])
         assert on_server == pytest.approx(in_slicer[:3], abs=1e-3)
-    assert "cases labelled: 1 of 2" in panel.server.section.heading.text
+    assert "cases labelled: 1 of 2" in panel.server.section.text
 
     # The next case is better.
     assert app.press(panel.inputs.nextButton) == ""
-    second, second_node = panel.inputs.volume.node, panel.inputs.segmentation.node
+    second, second_node = panel.inputs.volume.currentNode(), panel.inputs.segmentation.currentNode()
     assert (second.GetName(), len(panel.review.diagnosis.slices), node.GetDisplayVisibility()) == ("second", 2, 0)
     before = scores(second, second_node, next_truth)
     assert app.press(panel.inputs.runButton) == ""

@@ -8,7 +8,7 @@ from pathlib import Path
 
 EXTENSION = Path(__file__).parents[2] / "slicer_module"
 MODULE = EXTENSION / "SegBanana"
-IN_SLICER = {"numpy", "qt", "requests", "slicer", "vtk", "SegBananaLib"}
+IN_SLICER = {"ctk", "numpy", "qt", "requests", "slicer", "vtk", "SegBananaLib"}
 
 
 def test_cmake_ships_every_file():

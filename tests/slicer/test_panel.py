@@ -13,7 +13,7 @@ from SegBanana import SegBananaError
 @pytest.fixture
 def result(app, fake, volume):
     assert app.press(app.panel.inputs.runButton) == ""
-    return app.panel.inputs.segmentation.node
+    return app.panel.inputs.segmentation.currentNode()
 
 
 def cells(app, column):
@@ -43,7 +43,7 @@ def ras(volume, ijk):
 def new_segmentation(app, volume):
     node = app.scene.AddNewNodeByClass("vtkMRMLSegmentationNode", "mine")
     node.SetReferenceImageGeometryParameterFromVolumeNode(volume)
-    app.panel.inputs.segmentation.choose(node)
+    app.panel.inputs.segmentation.setCurrentNode(node)
     return node
 
 
@@ -63,6 +63,50 @@ def test_the_binding_is_as_strict_as_pythonqt(app):
         label.extra = 1
 
 
+def offered(selector):
+    return [selector.nodeFromIndex(index) for index in range(selector.nodeCount())]
+
+
+def test_labelmaps_hidden_nodes_and_boxes_are_not_offered(app, volume):
+    inputs = app.panel.inputs
+    app.scene.AddNewNodeByClass("vtkMRMLLabelMapVolumeNode")
+    hidden = slicer.vtkMRMLScalarVolumeNode()
+    hidden.SetHideFromEditors(True)
+    app.scene.AddNode(hidden)
+    app.panel.logic.marks(volume, "liver", "box")
+    roi = app.scene.AddNewNodeByClass("vtkMRMLMarkupsROINode")
+    app.until(lambda: offered(inputs.region) == [roi], 30)
+    assert (offered(inputs.volume), inputs.region.currentNode()) == ([volume], None)
+
+
+def test_deleting_the_chosen_region_or_segmentation_chooses_no_other(app, volume):
+    inputs = app.panel.inputs
+    for selector in (inputs.region, inputs.segmentation):
+        chosen, other = (app.scene.AddNewNodeByClass(selector.nodeTypes[0]) for _ in range(2))
+        selector.setCurrentNode(chosen)
+        app.scene.RemoveNode(chosen)
+        assert (selector.currentNode(), offered(selector)) == (None, [other])
+
+
+def test_choosing_another_volume_swaps_the_case(app, volume, result):
+    inputs, other = app.panel.inputs, app.scene.AddNewNodeByClass("vtkMRMLScalarVolumeNode", "other")
+    slicer.util.updateVolumeFromArray(other, np.zeros((2, 3, 4), np.int16))
+    app.panel.refresh()
+    assert inputs.volume.currentNode() is volume
+    for chosen, segmentation in [(other, None), (volume, result)]:
+        inputs.volume.setCurrentNode(chosen)
+        app.until(lambda segmentation=segmentation: inputs.segmentation.currentNode() is segmentation, 30)
+        assert bool(result.GetDisplayVisibility()) == app.panel.review.section.visible == (chosen is volume)
+        assert app.views["Red"].GetSliceCompositeNode().GetBackgroundVolumeID() == chosen.GetID()
+
+
+def test_the_server_section_folds_away_once_connected(app, fake):
+    server = app.panel.server
+    assert (server.section.collapsed, server.address.visible) == (True, False)
+    server.section.click()
+    assert server.address.visible
+
+
 def test_a_run_gives_a_named_coloured_segment_and_a_table_of_doubts(app, fake, volume, result):
     assert np.array_equal(fake.volume.voxels.T, slicer.util.arrayFromVolume(volume))
     assert np.array_equal(app.voxels(volume, result, "liver"), fake.square(0, 1).T)
@@ -70,7 +114,7 @@ def test_a_run_gives_a_named_coloured_segment_and_a_table_of_doubts(app, fake, v
         [200, 100, 50], abs=0.01
     )
     assert (cells(app, 0), cells(app, 1)) == (["2", "4", "3", "1"], ["0.40", "0.60", "0.80", "0.90"])
-    assert app.panel.review.section.heading.text == "Review: 2 slices to check"
+    assert app.panel.review.section.text == "Review: 2 slices to check"
 
 
 def test_rows_scrolling_and_the_shortcut_move_between_slices(app, volume, result):
@@ -196,7 +240,7 @@ def test_a_second_label_keeps_the_first_ones_doubts(app, fake, volume, result):
 
 def test_a_region_limits_the_change_and_the_coverage(app, fake, volume):
     app.panel.inputs.regionButton.click()
-    roi = app.panel.inputs.region.node
+    roi = app.panel.inputs.region.currentNode()
     roi.SetCenter(ras(volume, (2.5, 5, 2.5)))
     roi.GetObjectToNodeMatrix().DeepCopy(
         np.c_[[[1, 0, 0], [0, 0.96, -0.28], [0, 0.28, 0.96], [0, 0, 0]], [*ras(volume, (2.5, 5, 2.5)), 1]].ravel()
@@ -206,7 +250,7 @@ def test_a_region_limits_the_change_and_the_coverage(app, fake, volume):
     expected = np.zeros((6, 24, 20), bool)
     expected[2:4, :, :6] = fake.square(0, 1).T[2:4, :, :6]
     assert fake.jobs[0]["slices"] == [2, 3]
-    assert np.array_equal(app.voxels(volume, app.panel.inputs.segmentation.node, "liver"), expected)
+    assert np.array_equal(app.voxels(volume, app.panel.inputs.segmentation.currentNode(), "liver"), expected)
     assert "on 2 of 6 slices" in app.press(app.panel.submitButton)
     assert fake.submissions[0][0]["coverage"] == {"liver": {"axis": 2, "slices": [2, 3]}}
 
@@ -241,7 +285,7 @@ def test_clicks_and_boxes_are_sent_as_voxels_under_a_transform(app, fake, volume
         ([15, 20, 3], False),
     ]
     assert fake.jobs[0]["boxes"] == [{"label": "cyst", "first": [8, 7, 2], "last": [12, 13, 2]}]
-    assert np.array_equal(app.voxels(volume, app.panel.inputs.segmentation.node, "liver"), fake.square(0, 1).T)
+    assert np.array_equal(app.voxels(volume, app.panel.inputs.segmentation.currentNode(), "liver"), fake.square(0, 1).T)
 
     app.press(correct.markButtons["inside"])
     app.place([900, 0, 0])
@@ -262,7 +306,7 @@ def test_the_diagnosis_and_locks_survive_a_scene_whose_slices_slicer_reverses(ap
     slicer.util.loadScene(str(tmp_path / "scene.mrb"))
     app.until(lambda: app.panel.review.diagnosis == before, 30)
 
-    volume, result = app.panel.inputs.volume.node, app.panel.inputs.segmentation.node
+    volume, result = app.panel.inputs.volume.currentNode(), app.panel.inputs.segmentation.currentNode()
     assert slicer.util.arrayFromVolume(volume)[0, 0, 0] == 2400
     assert app.press(app.panel.refineButton) == ""
     assert (fake.volume.voxels[0, 0, 0], fake.jobs[1]["clicks"][0]["ijk"], locked(app)) == (0, [4, 5, 3], [1])

@@ -5,10 +5,9 @@ from __future__ import annotations
 from collections.abc import Callable
 from typing import Any
 
+import ctk
 import qt
 import slicer
-
-from .Volumes import Node
 
 Widget = Any
 GRADE_COLOURS = {
@@ -114,54 +113,24 @@ def confirm(text: str, accept: str) -> bool:
     return accepted
 
 
-class Section:
-    """A heading that folds its body away."""
-
-    def __init__(self, title: str, body: Widget, isOpen: bool = True) -> None:
-        self.body, self.heading = body, qt.QToolButton()
-        self.heading.setToolButtonStyle(qt.Qt.ToolButtonTextBesideIcon)
-        self.heading.setSizePolicy(qt.QSizePolicy.Ignored, qt.QSizePolicy.Fixed)
-        self.heading.setStyleSheet(
-            "QToolButton { border: none; background: rgba(128, 128, 128, 45); padding: 2px; font-weight: bold; }"
-        )
-        self.heading.clicked.connect(lambda *_: self.setOpen(self.body.isHidden()))
-        self.widget = column(self.heading, body)
-        self.setTitle(title)
-        self.setOpen(isOpen)
-
-    def setTitle(self, title: str) -> None:
-        self.heading.setText(title.replace("&", "&&"))
-
-    def setOpen(self, isOpen: bool) -> None:
-        self.body.setVisible(isOpen)
-        self.heading.setArrowType(qt.Qt.DownArrow if isOpen else qt.Qt.RightArrow)
+def collapsible(title: str, body: Widget, collapsed: bool = False) -> Widget:
+    made = ctk.ctkCollapsibleButton()
+    made.text = title
+    qt.QVBoxLayout(made).addWidget(body)
+    made.collapsed = collapsed
+    return made
 
 
-class NodeChoice:
-    """A drop-down of the scene's nodes of one kind."""
-
-    def __init__(self, nodes: Callable[[], list[Node]], noneText: str | None, onChosen: Callable[[], None]) -> None:
-        self.combo = comboBox()
-        self._nodes, self._noneText = nodes, noneText
-        self._items: list[tuple[str, str]] = []
-        self.combo.currentIndexChanged.connect(lambda *_: onChosen())
-
-    @property
-    def node(self) -> Node | None:
-        index = self.combo.currentIndex
-        return slicer.mrmlScene.GetNodeByID(self._items[index][0]) if 0 <= index < len(self._items) else None
-
-    def refresh(self) -> None:
-        self.choose(self.node)
-
-    def choose(self, node: Node | None) -> None:
-        """Without calling `onChosen`."""
-        items = [("", self._noneText)] if self._noneText else []
-        items += [(each.GetID(), each.GetName()) for each in self._nodes() if not each.GetHideFromEditors()]
-        self.combo.blockSignals(True)
-        if items != self._items:
-            self._items = items
-            self.combo.clear()
-            self.combo.addItems([name for _, name in items])
-        self.combo.setCurrentIndex(next((n for n, (key, _) in enumerate(items) if node and key == node.GetID()), 0))
-        self.combo.blockSignals(False)
+def nodeSelector(classNames: list[str], noneText: str, onChange: Callable[[], None]) -> Widget:
+    """`onChange` may be called in the middle of a change to the scene. Without `noneText`, none is no choice."""
+    made = slicer.qMRMLNodeComboBox()
+    made.nodeTypes = classNames
+    made.showChildNodeTypes = False  # a labelmap is a scalar volume too
+    made.addEnabled = made.removeEnabled = False
+    if noneText:
+        made.noneEnabled, made.noneDisplay = True, noneText
+        # Otherwise deleting the chosen node chooses the next in the list, which may belong to another scan.
+        made.nodeAboutToBeRemoved.connect(lambda node: node is made.currentNode() and made.setCurrentNode(None))
+    made.setMRMLScene(slicer.mrmlScene)
+    made.currentNodeChanged.connect(lambda *_: onChange())
+    return made

@@ -9,7 +9,7 @@ import qt
 
 from . import Marks, SegmentEditor
 from .Case import Case
-from .Controls import Section, button, column, comboBox, row
+from .Controls import button, collapsible, column, comboBox, row
 from .Labels import nameKey
 from .Segments import findSegment
 
@@ -48,7 +48,8 @@ class CorrectPanel:
         tools = row(self.label, self.editButton, self.undoButton, self.redoButton)
         for each in (self.undoButton, self.redoButton):
             each.setMaximumWidth(60)
-        self.section = Section("Draw and click", column(tools, marks))
+        self._body = column(tools, marks)
+        self.section = collapsible("Draw and click", self._body)
 
     def refresh(self, case: Case | None, names: list[str]) -> None:
         if names != self._names:
@@ -58,7 +59,7 @@ class CorrectPanel:
             self.label.addItems(names)
             self.label.setEditText(typed or next(iter(names), ""))
             self.label.blockSignals(False)
-        self.section.body.setEnabled(case is not None)
+        self._body.setEnabled(case is not None)
         for each in (self.undoButton, self.redoButton):
             each.setEnabled(bool(case and case.segmentation))
         placed = Marks.nodeBeingPlaced()

@@ -6,7 +6,7 @@ from collections.abc import Callable
 
 import qt
 
-from .Controls import GRADE_COLOURS, Section, button, column, noteStyle, plainLabel, row, showText, swatch
+from .Controls import GRADE_COLOURS, button, collapsible, column, noteStyle, plainLabel, row, showText, swatch
 from .Diagnosis import Diagnosis, Row
 
 NEXT_DOUBT = "Ctrl+J"
@@ -53,10 +53,12 @@ class ReviewPanel:
             "Lock slice", "A locked slice stays as it is, and guides its neighbours.", self._toggleLock
         )
         buttons = row(self.nextButton, self.lockButton, stretch=None)
-        self.section = Section("Review", column(self.reading, self.summary, self.warnings, card, self.table, buttons))
+        self.section = collapsible(
+            "Review", column(self.reading, self.summary, self.warnings, card, self.table, buttons)
+        )
 
     def show(self, diagnosis: Diagnosis | None) -> None:
-        self.section.widget.setVisible(diagnosis is not None)
+        self.section.setVisible(diagnosis is not None)
         if diagnosis == self.diagnosis:
             return
         self.diagnosis, self._rows, self.current = diagnosis, diagnosis.rows if diagnosis else [], None
@@ -77,7 +79,7 @@ class ReviewPanel:
         if diagnosis is None:
             return
         doubts, locked = len(diagnosis.doubts), sum(bool(each.locked) for each in self._rows)
-        self.section.setTitle(
+        self.section.setText(
             f"Review: {doubts or 'no'} slice{'s' * (doubts != 1)} to check" + f", {locked} locked" * bool(locked)
         )
         volumes = ", ".join(f"{name} {ml:,.{0 if ml >= 100 else 1}f} ml" for name, ml in diagnosis.volumesMl.items())

@@ -12,13 +12,13 @@ from .Case import Case
 from .Connection import Connection
 from .Controls import (
     GRADE_COLOURS,
-    NodeChoice,
-    Section,
     button,
+    collapsible,
     column,
     comboBox,
     form,
     lineEdit,
+    nodeSelector,
     noteStyle,
     plainLabel,
     row,
@@ -26,7 +26,6 @@ from .Controls import (
     swatch,
 )
 from .Labels import nameKey
-from .Volumes import Node
 
 HOSTED = "The {engine} engine sends pictures of this scan to Google's Gemini service, outside your network."
 LABEL_ROWS = 5
@@ -35,14 +34,14 @@ LABEL_ROWS = 5
 class RunPanel:
     def __init__(
         self,
-        onVolume: Callable[[], None],
+        onNodeChosen: Callable[[], None],
         onChange: Callable[[], None],
         openCase: Callable[..., None],
         run: Callable[[], None],
     ) -> None:
-        self.volume = NodeChoice(_scans, None, onVolume)
-        self.segmentation = NodeChoice(lambda: _nodes("vtkMRMLSegmentationNode"), "New segmentation", onChange)
-        self.region = NodeChoice(_regions, "Whole scan", onChange)
+        self.volume = nodeSelector(["vtkMRMLScalarVolumeNode", "vtkMRMLVectorVolumeNode"], "", onNodeChosen)
+        self.segmentation = nodeSelector(["vtkMRMLSegmentationNode"], "New segmentation", onNodeChosen)
+        self.region = nodeSelector(["vtkMRMLMarkupsROINode"], "Whole scan", onNodeChosen)
         self.nextButton = button("Next case", "Open the case of the study that the critic doubts most.", openCase)
         self.caseId = lineEdit("A case's id, to correct its label")
         self.openButton = button("Open", "Open this case of the study.", lambda: openCase(self.caseId.text.strip()))
@@ -64,19 +63,19 @@ class RunPanel:
         self._shown: list[tuple[str, tuple[int, ...], bool]] = []
         self._engines: list[str] = []
         options = form(
-            ("Region", row(self.region.combo, self.regionButton)),
+            ("Region", row(self.region, self.regionButton)),
             ("Plane", self.plane),
             ("Engine", self.engine),
             ("Case", row(self.caseId, self.openButton)),
         )
-        self.options = Section("Options", options, isOpen=False)
+        self.options = collapsible("Options", options, collapsed=True)
         main = form(
-            ("Volume", row(self.volume.combo, self.nextButton)),
-            ("Segmentation", self.segmentation.combo),
+            ("Volume", row(self.volume, self.nextButton)),
+            ("Segmentation", self.segmentation),
             ("Labels", self.labels),
             ("Target", row(self.target, self.runButton)),
         )
-        self.widget = column(main, self.options.widget, self.warning)
+        self.widget = column(main, self.options, self.warning)
 
     @property
     def names(self) -> list[str]:
@@ -92,6 +91,8 @@ class RunPanel:
 
     def refresh(self, connection: Connection | None, case: Case | None, busy: bool) -> None:
         self._showLabels(connection, case)
+        rois = slicer.util.getNodesByClass("vtkMRMLMarkupsROINode")
+        self.region.sortFilterProxyModel().hiddenNodeIDs = [roi.GetID() for roi in rois if roi.GetAttribute(Marks.KIND)]
         engines = [each["name"] for each in connection.capabilities["engines"]] if connection else []
         if engines != self._engines:
             self._engines = engines
@@ -105,11 +106,11 @@ class RunPanel:
         if case and case.revision:
             self.plane.setCurrentText("auto")
         self.plane.setEnabled(not (case and case.revision))
-        chosen = [engine and f"{engine} engine", self.region.node and "region only"]
-        self.options.setTitle(": ".join(filter(None, ["Options", ", ".join(filter(None, chosen))])))
+        chosen = [engine and f"{engine} engine", self.region.currentNode() and "region only"]
+        self.options.text = ": ".join(filter(None, ["Options", ", ".join(filter(None, chosen))]))
         for widget in (self.nextButton, self.openButton):
             widget.setEnabled(connection is not None and not busy)
-        for widget in (self.volume.combo, self.segmentation.combo):
+        for widget in (self.volume, self.segmentation):
             widget.setEnabled(not busy)
         self.runButton.setEnabled(connection is not None and case is not None and not busy)
 
@@ -153,18 +154,5 @@ class RunPanel:
         roi = slicer.mrmlScene.AddNewNodeByClass("vtkMRMLMarkupsROINode", slicer.mrmlScene.GenerateUniqueName("Region"))
         roi.CreateDefaultDisplayNodes()
         roi.GetDisplayNode().SetFillVisibility(False)
-        self.region.choose(roi)
+        self.region.setCurrentNode(roi)
         Marks.startPlacing(roi, persistent=False)
-
-
-def _nodes(className: str) -> list[Node]:
-    return slicer.util.getNodesByClass(className)
-
-
-def _scans() -> list[Node]:
-    scans = ("vtkMRMLScalarVolumeNode", "vtkMRMLVectorVolumeNode")
-    return [each for each in _nodes("vtkMRMLVolumeNode") if each.GetClassName() in scans]
-
-
-def _regions() -> list[Node]:
-    return [each for each in _nodes("vtkMRMLMarkupsROINode") if not each.GetAttribute(Marks.KIND)]

@@ -36,7 +36,7 @@ class SceneWatcher:
         if segmentation:
             events = (segments.SourceRepresentationModified, segments.RepresentationModified, segments.SegmentModified)
             watched += [(segmentation, event) for event in (*events, segments.SegmentAdded, segments.SegmentRemoved)]
-        wanted: dict[tuple[Any, int], Callable[..., None]] = dict.fromkeys(watched, self._changed)
+        wanted: dict[tuple[Any, int], Callable[..., None]] = dict.fromkeys(watched, self.changed)
         wanted.update({(view, modified): lambda view, _: self._onViewMoved(view) for view in sliceNodes()})
         wanted[scene, scene.StartCloseEvent] = lambda *_: self._onClosing()
         for key in self._observers.keys() - wanted.keys():
@@ -50,11 +50,11 @@ class SceneWatcher:
             (node, _), tag = self._observers.popitem()
             node.RemoveObserver(tag)
 
-    def _changed(self, *_: object) -> None:
+    def changed(self, *_: object) -> None:
         self._timer.start(SETTLE_MS)
 
     def _settled(self) -> None:
         if slicer.mrmlScene.IsBatchProcessing():  # a scene that is half loaded says nothing yet
-            self._changed()
+            self.changed()
         else:
             self._onChange()

@@ -49,7 +49,7 @@ class SegBananaTest(ScriptedLoadableModuleTest):
     def clickAndRun(self) -> None:
         self.delayDisplay("Click in a rod, and run")
         panel, volume = self.panel, _obliqueRod()
-        self._until(lambda: panel.inputs.volume.node is volume)
+        self._until(lambda: panel.inputs.volume.currentNode() is volume and panel.correct.editButton.enabled)
         Views.jump(volume, gridOf(volume), CENTRE_IJK)
         panel.correct.label.setEditText(LABEL)
         panel.correct.markButtons["inside"].click()
@@ -67,7 +67,7 @@ class SegBananaTest(ScriptedLoadableModuleTest):
 
     def paintAndRefine(self) -> None:
         self.delayDisplay("Paint in Segment Editor, and refine")
-        panel, volume = self.panel, self.panel.inputs.volume.node
+        panel, volume = self.panel, self.panel.inputs.volume.currentNode()
         Views.jump(volume, gridOf(volume), (32, 32, 2))
         panel.correct.editButton.click()
         editor = slicer.util.getModuleWidget("SegmentEditor").editor
@@ -118,7 +118,7 @@ class SegBananaTest(ScriptedLoadableModuleTest):
             time.sleep(0.005)
 
     def _voxels(self) -> np.ndarray:
-        case = Case(self.panel.inputs.volume.node, self.panel.inputs.segmentation.node)
+        case = Case(self.panel.inputs.volume.currentNode(), self.panel.inputs.segmentation.currentNode())
         (segmentId,) = case.names
         return case.mask(segmentId).within(case.record.grid.box)
 

@@ -7,7 +7,7 @@ from collections.abc import Callable
 import qt
 import slicer
 
-from .Controls import Section, Widget, button, column, form, lineEdit, plainLabel, row
+from .Controls import Widget, button, collapsible, column, form, lineEdit, plainLabel, row
 from .Logic import SegBananaLogic
 from .Task import Task
 
@@ -43,14 +43,14 @@ class ServerPanel:
             ("Studies", _browsable(self.studies, lambda: _folder("Scans"))),
             ("Supports", _browsable(self.supports, lambda: _folder("Labelled cases"))),
         )
-        self.section = Section("", column(remote, plainLabel("Or on this computer:"), local, self.localButton))
+        self.section = collapsible("", column(remote, plainLabel("Or on this computer:"), local, self.localButton))
 
     def refresh(self) -> None:
         logic, title = self._logic, "Server: not connected"
         if connection := logic.connection:
             where = "this computer" if connection.client.isLocal else connection.client.host
             title = "Server: {} · cases labelled: {labelled} of {cases}".format(where, **connection.capabilities)
-        self.section.setTitle(title)
+        self.section.text = title
         self.connectButton.setEnabled(not logic.isBusy)
         self.localButton.setText("Stop server" if logic.localServer else "Start server")
         self.localButton.setEnabled(logic.localServer is not None or not logic.isBusy)
@@ -69,7 +69,7 @@ class ServerPanel:
     def _onConnected(self, task: Task) -> None:
         for name in REMEMBERED:
             slicer.app.userSettings().setValue(f"SegBanana/{name}", getattr(self, name).text)
-        self.section.setOpen(False)
+        self.section.collapsed = True
 
 
 def _folder(caption: str) -> str:

@@ -34,13 +34,15 @@ class SegBananaWidget(ScriptedLoadableModuleWidget):
         ScriptedLoadableModuleWidget.setup(self)
         self.logic = SegBananaLogic()
         self._case: Case | None = None
+        self._volume: Node | None = None
         self._lastView: Node | None = None
         self._agreed: set[tuple[str, str, str]] = set()
         self._isEntered = False
         self._caseError = ""
+        self._watcher = SceneWatcher(self.refresh, self._onViewMoved, self._onSceneClosing)
 
         self.server = ServerPanel(self.logic, self._start)
-        self.inputs = RunPanel(self._onVolumeChosen, self.refresh, self._openCase, self._run)
+        self.inputs = RunPanel(self._watcher.changed, self.refresh, self._openCase, self._run)
         self.review = ReviewPanel(self._jump, self._setLocked)
         self.correct = CorrectPanel(self._withCase, self.inputs.tick)
         self.message, self.stage, self.progressBar = plainLabel(), plainLabel(), qt.QProgressBar()
@@ -53,10 +55,10 @@ class SegBananaWidget(ScriptedLoadableModuleWidget):
             each.setMinimumHeight(32)
         for each in (self.inputs.runButton, self.refineButton, self.submitButton):
             each.setStyleSheet("font-weight: bold;")
-        for part in (self.server.section.widget, self.inputs.widget, self.progress, self.message):
+        for part in (self.server.section, self.inputs.widget, self.progress, self.message):
             self.layout.addWidget(part)
-        self.layout.addWidget(self.review.section.widget, 100)
-        self.layout.addWidget(self.correct.section.widget)
+        self.layout.addWidget(self.review.section, 100)
+        self.layout.addWidget(self.correct.section)
         self.layout.addWidget(row(self.refineButton, self.submitButton, stretch=None))
         self.layout.addStretch(1)
 
@@ -64,7 +66,6 @@ class SegBananaWidget(ScriptedLoadableModuleWidget):
         self._holdTimer = qt.QTimer()
         self._holdTimer.timeout.connect(lambda: self._case and self.logic.renewHold(self._case.volume))
         self._holdTimer.start(HOLD_MS)
-        self._watcher = SceneWatcher(self.refresh, self._onViewMoved, self._onSceneClosing)
         self.refresh()
 
     def enter(self) -> None:
@@ -76,6 +77,8 @@ class SegBananaWidget(ScriptedLoadableModuleWidget):
 
     def cleanup(self) -> None:
         self.logic.close()
+        for selector in (self.inputs.volume, self.inputs.segmentation, self.inputs.region):
+            selector.setMRMLScene(None)
         self._watcher.stop()
         self._holdTimer.stop()
         for shortcut in self._shortcuts:
@@ -85,14 +88,18 @@ class SegBananaWidget(ScriptedLoadableModuleWidget):
     def refresh(self) -> None:
         """Make the panel show the scene and the logic as they are now."""
         inputs, logic = self.inputs, self.logic
-        for choice in (inputs.volume, inputs.segmentation, inputs.region):
-            choice.refresh()
-        if inputs.volume.node is not (self._case.volume if self._case else None):
-            inputs.segmentation.choose(_segmentationOf(inputs.volume.node))
+        before = self._volume
+        self._volume = volume = inputs.volume.currentNode()
+        # The selector also moves by itself, when the first volume arrives or the chosen one goes.
+        if before and before.GetScene() and volume is not before:
+            self._onVolumeChosen(volume)
+            return
+        if volume is not (self._case.volume if self._case else None):
+            inputs.segmentation.setCurrentNode(_segmentationOf(volume))
         self._case, diagnosis, error = None, None, ""
-        if inputs.volume.node and inputs.volume.node.GetImageData():
+        if volume and volume.GetImageData():
             try:
-                self._case = Case(inputs.volume.node, inputs.segmentation.node)
+                self._case = Case(volume, inputs.segmentation.currentNode())
                 diagnosis = self._case.diagnosis()
             except SegBananaError as problem:
                 error = str(problem)
@@ -100,7 +107,7 @@ class SegBananaWidget(ScriptedLoadableModuleWidget):
             self._caseError = error
             self._say(error, isError=True)
         case, ready = self._case, logic.connection is not None and not logic.isBusy
-        self._watcher.follow(inputs.segmentation.node, Marks.markNodes(case.record) if case else [])
+        self._watcher.follow(inputs.segmentation.currentNode(), Marks.markNodes(case.record) if case else [])
         self.server.refresh()
         inputs.refresh(logic.connection, case, logic.isBusy)
         self.correct.refresh(case, inputs.names)
@@ -138,7 +145,7 @@ class SegBananaWidget(ScriptedLoadableModuleWidget):
 
         def opened(task: Task) -> None:
             self._choose(*task.result)
-            self.inputs.region.choose(None)
+            self.inputs.region.setCurrentNode(None)
             self._onResult(task)
             if task.warning:
                 self._say(task.warning, isError=True)
@@ -158,11 +165,11 @@ class SegBananaWidget(ScriptedLoadableModuleWidget):
 
         def begin(case: Case) -> None:
             if self._mayLeave(case, engine):
-                options = {"region": inputs.region.node, "engine": engine, "allowHosted": True, **asked}
+                options = {"region": inputs.region.currentNode(), "engine": engine, "allowHosted": True, **asked}
                 self._start(lambda: method(case.volume, case.segmentation, **options), finished)
 
         def finished(task: Task) -> None:
-            inputs.segmentation.choose(task.result)
+            inputs.segmentation.setCurrentNode(task.result)
             self._onResult(task)
 
         self._withCase(begin)
@@ -215,11 +222,11 @@ class SegBananaWidget(ScriptedLoadableModuleWidget):
 
     def _withCase(self, action: Callable[[Case], object], needsSegmentation: bool = False) -> None:
         with self._errorsShown():
-            volume = self.inputs.volume.node
-            case = Case(volume, self.inputs.segmentation.node)
+            volume = self.inputs.volume.currentNode()
+            case = Case(volume, self.inputs.segmentation.currentNode())
             if needsSegmentation and case.segmentation is None:
                 case = Case(volume, newSegmentation(volume))
-                self.inputs.segmentation.choose(case.segmentation)
+                self.inputs.segmentation.setCurrentNode(case.segmentation)
             action(case)
         self.refresh()
 
@@ -233,8 +240,7 @@ class SegBananaWidget(ScriptedLoadableModuleWidget):
         self.refresh()
         self.review.nextDoubt()
 
-    def _onVolumeChosen(self) -> None:
-        volume = self.inputs.volume.node
+    def _onVolumeChosen(self, volume: Node | None) -> None:
         self._choose(volume, _segmentationOf(volume))
         if volume and volume.GetImageData():
             Views.show(volume)
@@ -242,9 +248,10 @@ class SegBananaWidget(ScriptedLoadableModuleWidget):
     def _choose(self, volume: Node, segmentation: Node | None) -> None:
         # The last case's masks and clicks would lie over this one's scan.
         self._setCaseVisible(False)
-        self.inputs.volume.choose(volume)
+        self._volume = volume
+        self.inputs.volume.setCurrentNode(volume)
         self.refresh()
-        self.inputs.segmentation.choose(segmentation)
+        self.inputs.segmentation.setCurrentNode(segmentation)
         self.refresh()
         self._setCaseVisible(True)
         self.review.restartRound()
@@ -257,7 +264,7 @@ class SegBananaWidget(ScriptedLoadableModuleWidget):
     def _onSceneClosing(self) -> None:
         if self._case and self.logic.connection:
             self.logic.cancel()
-        self._case = self._lastView = None
+        self._case = self._volume = self._lastView = None
         self._agreed.clear()  # node ids are used again
 
     def _onViewMoved(self, view: Node) -> None:
