@@ -1,29 +1,41 @@
-# Each target creates .venv first if it is missing. To pick the interpreter: make test PYTHON=python3.12
+# Each target first installs what it needs into .venv. To pick the interpreter: make test PYTHON=python3.12
 PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
-INSTALLED := $(VENV)/.installed
+CORE := $(VENV)/.core
+EVERYTHING := $(VENV)/.installed
+RECIPE := pyproject.toml setup.py .ci/install.py
+# Each worker holds the models, and may start a server that does too.
+PYTEST := $(BIN)/python -m pytest --numprocesses logical --maxprocesses 4 --dist worksteal
 
-.PHONY: demo test lint install
+.PHONY: demo test test-fast lint install install-core
 
-demo: $(INSTALLED)
+demo: $(CORE)
 	$(BIN)/segbanana demo
 
-test: $(INSTALLED)
-	$(BIN)/python -m pytest $(ARGS)
+test: $(EVERYTHING)
+	$(PYTEST) $(ARGS)
 
-lint: $(INSTALLED)
+test-fast: $(EVERYTHING)
+	$(PYTEST) -m "not slow" $(ARGS)
+
+lint: $(EVERYTHING)
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports
 
-install: $(INSTALLED)
+install: $(EVERYTHING)
 
-# The pip that Python 3.11 brings is too slow to resolve the server extra.
-# MONAI Label does not install on Python 3.13 or later; there, the server's tests skip.
-$(INSTALLED): pyproject.toml setup.py
-	test -x $(BIN)/pip || $(PYTHON) -m venv $(VENV)
-	$(BIN)/python -m pip install "pip>=25.1"
-	$(BIN)/python -m pip install -e ".[$$($(BIN)/python -c 'import sys; print("dev,cluster,server" if sys.version_info < (3, 13) else "dev,cluster")')]"
+install-core: $(CORE)
+
+$(BIN)/pip:
+	$(PYTHON) -m venv $(VENV)
+
+$(CORE): $(RECIPE) | $(BIN)/pip
+	$(BIN)/python .ci/install.py
 	touch $@
+
+$(EVERYTHING): $(RECIPE) | $(BIN)/pip
+	$(BIN)/python .ci/install.py --tests
+	touch $@ $(CORE)
