@@ -1,8 +1,19 @@
 import os
+from contextlib import suppress
 from pathlib import Path
 
+import huggingface_hub.constants  # noqa: F401 (it reads the environment once, which must be before a test alters it)
 import pytest
 from hypothesis import HealthCheck, settings
+
+from segbanana.cache import VERSION
+
+SLOW_CALLS = {
+    "segbanana.models.weights._from_hub": "loads weights",
+    "segbanana.models.features.FeatureStore.get": "runs a model",
+    "segbanana.models.text.TextModel.embed": "runs a model",
+}
+THREAD_COUNTS = ("OMP_NUM_THREADS", "MKL_NUM_THREADS", "OPENBLAS_NUM_THREADS", "ITK_GLOBAL_DEFAULT_NUMBER_OF_THREADS")
 
 settings.register_profile(
     "quick",
@@ -13,6 +24,27 @@ settings.register_profile(
     suppress_health_check=[HealthCheck.too_slow],
 )
 settings.load_profile("quick")
+
+
+@pytest.hookimpl(optionalhook=True)
+def pytest_xdist_setupnodes():
+    """Workers that each took every core would only wait for each other."""
+    os.environ.update(dict.fromkeys(THREAD_COUNTS, "1"))
+
+
+@pytest.hookimpl(wrapper=True, specname="pytest_runtest_protocol")
+def pytest_fast_unless_marked(item):
+    """Keeps `make test-fast` fast. As a fixture, it would miss the fixtures of a wider scope."""
+    if item.get_closest_marker("slow"):
+        return (yield)
+    with pytest.MonkeyPatch.context() as patch:
+        for target, what in SLOW_CALLS.items():
+            patch.setattr(target, lambda *_, what=what, **__: pytest.fail(f"It {what}, so it needs @pytest.mark.slow."))
+        # Child processes find no weights, and `server.live` starts no server.
+        patch.setenv("HF_HUB_OFFLINE", "1")
+        patch.setenv("HF_HUB_CACHE", "no weights without pytest.mark.slow")
+        patch.setenv("SEGBANANA_FAST_TEST", "1")
+        return (yield)
 
 
 @pytest.fixture(scope="session")
@@ -28,9 +60,16 @@ def data():
 
 @pytest.fixture(scope="session", autouse=True)
 def temporary_cache(tmp_path_factory):
-    """Tests neither read nor fill the user's feature cache."""
+    """Tests neither read nor fill the user's cache."""
+    cache = tmp_path_factory.mktemp("cache")
+    if "PYTEST_XDIST_WORKER" in os.environ:
+        # Features depend on the pixels alone. A shared calibration would change another worker's results.
+        (shared := tmp_path_factory.getbasetemp().parent / "features").mkdir(exist_ok=True)
+        (own := cache / f"v{VERSION}").mkdir()
+        with suppress(OSError):  # Windows may allow no links
+            (own / "features").symlink_to(shared, target_is_directory=True)
     with pytest.MonkeyPatch.context() as patch:
-        patch.setenv("SEGBANANA_CACHE", str(tmp_path_factory.mktemp("cache")))
+        patch.setenv("SEGBANANA_CACHE", str(cache))
         yield
 
 

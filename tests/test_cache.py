@@ -82,6 +82,7 @@ assert hits
 """
 
 
+@pytest.mark.slow
 def test_processes_that_write_read_and_trim_at_once_see_only_whole_entries(folder):
     pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE}
     workers = [subprocess.Popen([sys.executable, "-c", WORKER, owner], **pipes) for owner in "ab"]

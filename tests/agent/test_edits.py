@@ -4,8 +4,8 @@ from dataclasses import dataclass, field, replace
 
 import numpy as np
 import pytest
-from imaging.test_frame import disc
 
+from imaging.test_crop import disc
 from scripted import Script
 from segbanana import RunContext, Settings
 from segbanana.agent.checks import measured_checks

@@ -117,6 +117,7 @@ def test_a_frame_without_guidance_is_named_before_any_runs(sessions):
     assert "Frame 2:" in done.stderr
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", ["out.nii.gz", "out.frame-1.report.html", "out.frame-2.report.json"])
 def test_only_unchanged_files_are_replaced(sessions, name):
     assert segment(ALL).exit_code == segment(ALL).exit_code == 0

@@ -58,6 +58,7 @@ def test_cuda_without_a_gpu_runs_and_says_so(monkeypatch, drawn_only):
     assert "finds no cuda device, so the models run on the CPU" in done.stderr
 
 
+@pytest.mark.slow
 def test_drawn_slices_grow_into_the_same_labelmap_as_from_python(folder):
     done = segment(DRAWN)
     assert done.exit_code == 0, done.stderr
@@ -94,6 +95,7 @@ def test_the_default_output_suits_the_scan_and_names_its_part(folder, name, slic
     assert default_output(folder / name, patient(0, (8, 8, slices))[0], **chosen) == folder / expected
 
 
+@pytest.mark.slow
 def test_label_slices_and_absent_narrow_the_result(folder):
     done = segment(f"{SCAN} --supports supports --label 'left lung' --slices 1-2 --absent 'left lung:1' -o out.nrrd")
     assert done.exit_code == 0, done.stderr

@@ -15,6 +15,7 @@ def run(*arguments):
     return done, {name.strip().partition(".")[0] for name in imports}
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("command", [(), ("demo",), ("segment",), ("evaluate",), ("calibrate",), ("serve",)])
 def test_help_imports_nothing_heavy(command):
     done, imported = run(*command, "--help")
@@ -28,6 +29,7 @@ def test_version():
     assert run("--version")[0].stdout == f"segbanana {__version__}\n"
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("arguments", [("paint",), ("segment",), ("serve", "--studies=.", "--port=0")])
 def test_wrong_usage_exits_with_2(arguments):
     done, _ = run(*arguments)

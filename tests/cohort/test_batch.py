@@ -29,6 +29,7 @@ from segbanana import Session
 from segbanana.cli.main import app
 from segbanana.imaging.io import read_volume, write_segmentation
 
+pytestmark = pytest.mark.slow
 ALL = "scans --supports supports -o out"
 
 

@@ -20,6 +20,7 @@ from segbanana.settings import Price
 PRICE = Price(input=1.5, output=7.5, image=0.0336)
 
 
+@pytest.mark.slow
 def test_the_cap_holds_over_shards_and_resumes(tmp_path, monkeypatch, server):  # noqa: F811
     def billed():
         images = len(server.of("paint", "edit"))

@@ -4,6 +4,7 @@ import re
 from pathlib import Path
 
 import numpy as np
+import pytest
 from scipy import ndimage
 
 from cohort.batch_helpers import batch, in_this_process, save, table
@@ -25,6 +26,7 @@ def ventricle(radius, seed):
     return scan.astype(np.int16), (distance < radius).astype(np.uint8)
 
 
+@pytest.mark.slow
 def test_ejection_fraction_from_cine_studies(tmp_path, monkeypatch, capsys):
     monkeypatch.chdir(tmp_path)
     in_this_process(monkeypatch)

@@ -10,6 +10,7 @@ import pytest
 
 from cohort.batch_helpers import batch, column, ran, runs, wait_for, write_study
 
+pytestmark = pytest.mark.slow
 psutil = pytest.importorskip("psutil", reason="needs the cluster extra")
 ALL = "scans --supports supports -o out"
 

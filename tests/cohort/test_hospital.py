@@ -36,6 +36,7 @@ main()
 """
 
 
+@pytest.mark.slow
 def test_downloaded_weights_work_elsewhere_without_the_hub(tmp_path):
     assert (result := run("download", tmp_path / "weights")).exit_code == 0, result.output
     settings = tmp_path / "weights/settings.toml"
@@ -118,6 +119,7 @@ def network(tmp_path, monkeypatch):
         server.shutdown(), server.server_close()
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("variable", "trusted"), [("SSL_CERT_FILE", True), ("REQUESTS_CA_BUNDLE", False)])
 def test_the_hub_and_gemini_go_through_the_proxy_and_trust_its_certificate(network, monkeypatch, variable, trusted):
     proxy, service, certificate = network

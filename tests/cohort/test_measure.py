@@ -118,6 +118,7 @@ def test_a_partly_labelled_case_gets_no_volume():
     assert [bool(row["volume_ml"]) for row in measured("set")] == [False, True]
 
 
+@pytest.mark.slow
 def test_a_batch_is_measured_again_after_a_correction(drawn_only):
     volume = read_volume(save("scans/a.nii.gz", VOXELS))
     write_segmentation(make_segmentation(volume.grid, liver=(2, VALUES == 2)), Path("drawn.seg.nrrd"), volume)

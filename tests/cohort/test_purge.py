@@ -51,6 +51,7 @@ def keys():
     return {entry.path.stem for entry in contents()}
 
 
+@pytest.mark.slow
 def test_a_purged_support_leaves_only_the_other_ones_features(request):
     load_models.cache_clear()  # warm models write to the folder that they started with
     request.addfinalizer(load_models.cache_clear)

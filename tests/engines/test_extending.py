@@ -23,6 +23,7 @@ def test_every_engine_that_the_settings_allow_exists():
     assert set(ENGINES) == set(Settings.model_fields["engine"].annotation.__args__)
 
 
+@pytest.mark.slow
 def test_choosing_an_engine_imports_neither_torch_nor_the_sdk():
     script = (
         "import sys; from segbanana import Session, Settings; from segbanana.engines.choice import *;"
@@ -32,6 +33,7 @@ def test_choosing_an_engine_imports_neither_torch_nor_the_sdk():
     assert subprocess.run([sys.executable, "-c", script], capture_output=True, check=True).stdout.strip() == b""
 
 
+@pytest.mark.slow
 def test_masks_are_made_at_the_resolution_that_the_engine_is_given(monkeypatch):
     monkeypatch.setitem(ENGINES, "local", partial(LocalEngine, mask_size=168))
     result = segment(SCAN, drawn=DRAWN)
@@ -39,6 +41,7 @@ def test_masks_are_made_at_the_resolution_that_the_engine_is_given(monkeypatch):
     assert min(scores(result, TRUTH).values()) > 0.88
 
 
+@pytest.mark.slow
 def test_a_listed_generator_votes(monkeypatch):
     class NothingDark:
         name: ClassVar = "nothing dark"
@@ -56,6 +59,7 @@ def test_a_listed_generator_votes(monkeypatch):
     assert scores(result, TRUTH)["bright"] > 0.88
 
 
+@pytest.mark.slow
 def test_a_refine_that_changes_nothing_regularises_nothing(monkeypatch):
     session = Session(SCAN, drawn=DRAWN)
     first = session.run()

@@ -1,7 +1,7 @@
 import numpy as np
 import torch
-from imaging.test_frame import disc
 
+from imaging.test_crop import disc
 from scripted import task
 from segbanana.agent.task import Candidate, Correction, SupportSlice
 from segbanana.agent.tools import CritiqueRequest, EditRequest

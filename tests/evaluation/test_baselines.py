@@ -21,6 +21,7 @@ def test_slices_are_drawn_at_20_50_and_80_percent_of_a_label(baseline, order):
     assert np.array_equal(order.inverse.apply(drawn.masks["bright"].full()), expected)
 
 
+@pytest.mark.slow
 def test_the_unet_answers_alike_in_any_axis_order(baseline, monkeypatch):
     pytest.importorskip("monai")
     monkeypatch.setattr(baseline("unet"), "BATCH", 2)

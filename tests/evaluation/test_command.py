@@ -72,6 +72,7 @@ def rows(name="evaluation.csv"):
         return list(csv.DictReader(file))
 
 
+@pytest.mark.slow
 def test_the_real_models_are_scored_on_a_query():
     write_cases("one", {"a": 1}, shape=(72, 64, 3))
     write_cases("queries", {"q": 4}, shape=(72, 64, 3))

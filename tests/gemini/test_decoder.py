@@ -85,6 +85,7 @@ SOUND = {
 }
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("kind", SOUND)
 def test_a_real_mask_is_recovered(server, chest, kind):
     query, masks, _ = chest
@@ -108,6 +109,7 @@ UNSOUND = {
 }
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("kind", UNSOUND)
 def test_an_unsound_image_is_rejected_with_its_reason(server, chest, kind):
     make, reason = UNSOUND[kind]

@@ -8,6 +8,7 @@ from gemini.phantom import hosted, phantom, score
 from gemini.test_words import half, steps
 from segbanana import ModelError, segment
 
+pytestmark = pytest.mark.slow
 BY_CLICKS = {"reason": "", "action": "EDIT", "use_supports": False, "label": 1, "kind": "add", "by_clicks": True}
 
 

@@ -14,6 +14,7 @@ from segbanana import Session, Settings, segment
 from segbanana.cli.main import app
 from segbanana.engines.local.ensemble import Ensemble
 
+pytestmark = pytest.mark.slow
 LEAN = {"agent": {"candidates": 1, "rounds": 1, "supports_each": 2}, "gemini": {"outlines": False}}
 
 

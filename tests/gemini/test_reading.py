@@ -15,6 +15,7 @@ def reads(server, *phrases):
     server.script["reading"] = stand_in.answer({"evidence": "A bright disc.", "rationale": "Round.", "phrases": each})
 
 
+@pytest.mark.slow
 def test_gemini_reads_the_request_beside_slices_and_the_call_is_counted(server):
     reads(server, (["ball"], "none", True))
     image, truth = phantom(10)

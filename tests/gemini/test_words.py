@@ -14,6 +14,7 @@ from segbanana import InputError, ModelError, Session, segment
 from segbanana.cli.main import app
 from segbanana.imaging.segmentation import dice
 
+pytestmark = pytest.mark.slow
 ONE_DRAW = {"agent": {"candidates": 1, "rounds": 1}, "gemini": {"outlines": False}}
 
 

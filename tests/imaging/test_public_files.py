@@ -9,6 +9,8 @@ from imaging.scans import itk_grid, make_segmentation
 from segbanana.imaging.io import read_frames, read_segmentation, read_volume, write_segmentation
 from segbanana.imaging.io.placement import find_placement
 
+pytestmark = pytest.mark.slow
+
 
 def test_dcmqis_seg_is_the_liver_of_its_nrrd(data):
     volume = read_volume(data / "files/ct_3slice_dicom")

@@ -96,6 +96,7 @@ def test_radiotherapy_names(request_, labels):
     assert set(resolved(request_, PLAN).task.labels) == labels
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "request_",
     [
@@ -203,6 +204,7 @@ def test_a_window_needs_hounsfield_units(words, window):
         resolved(f"liver {words}", scan=Scan("MR"))
 
 
+@pytest.mark.slow
 def test_the_text_model_reads_a_description_but_picks_no_side_and_no_neighbour():
     found = resolved("the bone that we chew with", ["Bone_Mandible", "Lips"], text=TEXT)
     assert (found.task.labels, found.sources) == (("Bone_Mandible",), ("text model",))
@@ -224,6 +226,7 @@ WORDS = """left right kidney kidneys liver not but and or , . ( ) : all both wit
 renal vein"""
 
 
+@pytest.mark.slow
 @given(st.lists(st.lists(st.sampled_from(WORDS.split()), max_size=8), min_size=12, max_size=12), st.text(max_size=30))
 def test_no_text_crashes_it_or_gets_a_side_that_it_does_not_state(requests, noise):
     for request in (noise, *map(" ".join, requests)):

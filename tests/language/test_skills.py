@@ -98,6 +98,7 @@ def test_the_cap_drops_the_least_useful_and_nothing_that_a_person_wrote():
         labels(bank, "leber")
 
 
+@pytest.mark.slow
 def test_retrieval_finds_an_alias_in_other_words():
     bank, text = read_bank(), Embedding(Settings().models.text)
     bank.skills = [Skill(aliases=[each], labels=["spleen"]) for each in ("blood filter", "a", "b", "c")]

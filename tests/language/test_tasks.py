@@ -59,6 +59,7 @@ def test_a_named_window_is_the_one_that_the_models_see(drawn_only):
     assert session._window == Window(-500, 1300)
 
 
+@pytest.mark.slow
 def test_names_and_the_vocabulary_load_no_model():
     code = (
         "import sys, phantoms, segbanana\n"
@@ -69,6 +70,7 @@ def test_names_and_the_vocabulary_load_no_model():
     assert subprocess.run([sys.executable, "-c", code], cwd=__file__.rpartition("language")[0]).returncode == 0
 
 
+@pytest.mark.slow
 def test_a_wording_is_asked_about_then_learned_from_supports_then_run_and_reported(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     for seed, name in enumerate(["a", "b"]):

@@ -24,12 +24,14 @@ def dino():
     return Dino(find_weights(Settings().models.dino), CPU)
 
 
+@pytest.mark.slow
 def test_a_folder_gives_the_same_features_as_the_hub_id(dino, tmp_path):
     weights = find_weights(str(shutil.copytree(dino.weights.folder, tmp_path / "my dino")))
     assert (weights.name, len(weights.revision)) == ("my dino", 64)
     assert torch.equal(Dino(weights, CPU).encode([CANVAS])["last"], dino.encode([CANVAS])["last"])
 
 
+@pytest.mark.slow
 def test_only_kept_features_reach_the_disk_and_they_come_back_the_same(dino):
     first, second = FeatureStore(dino, 1), FeatureStore(dino, 1)
     (computed,) = first.get([CANVAS], keep=True)
@@ -40,11 +42,13 @@ def test_only_kept_features_reach_the_disk_and_they_come_back_the_same(dino):
     assert second.encoded == 1
 
 
+@pytest.mark.slow
 def test_the_wrong_kind_of_model_is_refused_rather_than_filled_with_noise(dino):
     with pytest.raises(ModelError, match=r"cannot be loaded as a SAM 2\.1 model"):
         Sam(dino.weights, CPU)
 
 
+@pytest.mark.slow
 def test_missing_or_truncated_weights_are_named(dino, tmp_path):
     shutil.copy(dino.weights.folder / "config.json", tmp_path)
     with pytest.raises(ModelError, match="holds no"):
@@ -66,6 +70,7 @@ def test_a_mistyped_folder_is_not_looked_for_on_the_hub(tmp_path):
         find_weights(str(tmp_path / "dino"))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("network", ["refuses", "never answers"])
 def test_without_a_network_half_a_download_says_what_to_copy_where(tmp_path, network):
     model, commit = tmp_path / "models--facebook--dinov2-small", "0" * 40

@@ -141,6 +141,7 @@ def test_other_weights_in_the_same_folder_spoil_a_trial(monkeypatch, tmp_path):
     assert FoldStore(settings).get("a", 2, ["b"]) is None
 
 
+@pytest.mark.slow
 def test_calibrating_changes_the_estimates_and_never_the_mask(monkeypatch):
     monkeypatch.setattr("segbanana.engines.local.training_set.FEW_SLICES", 0)  # augmenting would triple the time
     settings = Settings(agent={"rounds": 1, "candidates": 1, "memory": False})

@@ -65,6 +65,7 @@ def test_a_faint_vote_counts_near_the_end_of_a_label_whose_length_varies():
     assert doubts(range(10, 20), 0.9, ALIKE, peaks) == {}
 
 
+@pytest.mark.slow
 def test_a_missed_organ_that_every_support_has_is_not_confidently_absent(monkeypatch):
     fused = Ballot.fused
 

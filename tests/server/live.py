@@ -121,6 +121,7 @@ def refused(reply, status):
 @contextmanager
 def running(folder, *options, studies="studies", launcher=SERVE, environment=None, authority=None):
     """Serve `folder`/studies, and yield a Client. `authority` is the certificate to trust where it serves HTTPS."""
+    assert "SEGBANANA_FAST_TEST" not in os.environ, "It starts a server, so it needs @pytest.mark.slow."
     port = free_port()
     (folder / "tmp").mkdir(exist_ok=True)
     if "://" not in studies:

@@ -14,7 +14,7 @@ from segbanana.report.schema import doubtful_slices
 from server.live import API, needs_server, ok, refused, until
 from server.studies import LUNG, labels_of, lung, write_labels
 
-pytestmark = needs_server
+pytestmark = [pytest.mark.slow, needs_server]
 
 
 def case(server, id):

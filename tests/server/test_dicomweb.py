@@ -24,6 +24,7 @@ LOGIN = ("segbanana", "a-dummy-password")
 SERIES = {"a": 1, "b": 2}
 UID = {case: f"{dicoms.STUDY}.{number}" for case, number in SERIES.items()}
 pytestmark = [
+    pytest.mark.slow,
     needs_server,
     pytest.mark.skipif(not (ORTHANC and PLUGIN.exists()), reason="needs: apt-get install orthanc orthanc-dicomweb"),
 ]

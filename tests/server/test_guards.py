@@ -6,7 +6,7 @@ import pytest
 
 from server.live import API, needs_server, ok, refused
 
-pytestmark = needs_server
+pytestmark = [pytest.mark.slow, needs_server]
 
 
 @pytest.mark.parametrize("origin", ["https://elsewhere.example", "null", "http://127.0.0.1:1"])

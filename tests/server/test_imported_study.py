@@ -9,6 +9,8 @@ from segbanana.imaging.segmentation import dice
 from server.live import needs_server, ok
 from server.studies import LUNG, lung
 
+pytestmark = pytest.mark.slow
+
 
 @needs_server
 def test_an_export_is_imported_labelled_and_measured(server, tmp_path):

@@ -13,7 +13,7 @@ from segbanana.imaging.segmentation import dice
 from server.live import API, needs_server, ok, refused, until
 from server.studies import LUNG, labels_of, lung, statuses, write_labels
 
-pytestmark = needs_server
+pytestmark = [pytest.mark.slow, needs_server]
 
 
 def unseen(server, case):

@@ -18,6 +18,7 @@ pytestmark = needs_server
 VERSIONS = [("truth/b.seg.nrrd", "all"), ("drawn/b.seg.nrrd", {"axis": 2, "slices": [1]})]
 
 
+@pytest.mark.slow
 def test_a_server_killed_during_a_job_and_submissions_restarts_with_every_label_whole(tmp_path):
     shutil.copytree(write_cases(tmp_path) / "scans", tmp_path / "studies")
     accepted = []

@@ -13,7 +13,7 @@ from server.live import API, needs_server, ok, refused
 from server.studies import LUNG, lung, statuses, write_labels
 from tiny_chest import voxels
 
-pytestmark = [needs_server, pytest.mark.filterwarnings("ignore:'cgi' is deprecated")]
+pytestmark = [pytest.mark.slow, needs_server, pytest.mark.filterwarnings("ignore:'cgi' is deprecated")]
 PLUGIN = {"result_extension": ".nrrd", "result_dtype": "uint8"}
 
 

@@ -15,7 +15,7 @@ from server import identity
 from server.live import API, needs_server, ok, refused, running
 from server.studies import LUNG, write_cases
 
-pytestmark = needs_server
+pytestmark = [pytest.mark.slow, needs_server]
 
 
 @pytest.fixture(scope="module")

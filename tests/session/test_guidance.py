@@ -17,6 +17,7 @@ def entry(result, index, label="dark"):
     return result.report["slices"][index]["labels"][label]
 
 
+@pytest.mark.slow
 def test_one_drawn_slice_is_followed_along_a_long_vessel():
     grid = make_grid((48, 48, 20), (1, 1, 2), (0, 0, 0))
     i, j, _ = np.indices(grid.shape)
@@ -28,6 +29,7 @@ def test_one_drawn_slice_is_followed_along_a_long_vessel():
     assert "far_from_drawn" in entry(found, 19, "vessel")["findings"]
 
 
+@pytest.mark.slow
 def test_a_slice_that_is_taken_back_is_segmented_like_the_rest():
     session = Session(SCAN, drawn=only(TRUTH, [2, 3], ["dark"]))
     session.run()
@@ -36,6 +38,7 @@ def test_a_slice_that_is_taken_back_is_segmented_like_the_rest():
     assert scores(found, TRUTH)["dark"] > 0.88
 
 
+@pytest.mark.slow
 def test_guidance_of_a_cancelled_run_can_be_taken_back():
     drawn = only(TRUTH, [2], ["dark"])
     session = Session(SCAN, drawn=drawn)
@@ -46,6 +49,7 @@ def test_guidance_of_a_cancelled_run_can_be_taken_back():
     assert entry(session.refine(drawn=drawn, replace=True), 3)["status"] == "predicted"
 
 
+@pytest.mark.slow
 def test_a_click_that_changes_nothing_leaves_the_quality_as_it_was():
     session = Session(SCAN, drawn=only(TRUTH, [2], ["dark"]))
     before = entry(session.run(), 3)["quality"]
@@ -65,6 +69,7 @@ def test_a_label_that_is_drawn_only_across_the_slices_keeps_its_voxels(drawn_onl
     assert np.array_equal(segment(SCAN, drawn=drawn, plane="axial").segmentation.masks["bright"].full(), across)
 
 
+@pytest.mark.slow
 def test_specks_too_far_apart_to_follow_get_a_warning_and_no_quality():
     grid = make_grid((400, 400, 3), (1, 1, 5), (0, 0, 0))
     specks = np.zeros(grid.shape, dtype=bool)
@@ -75,6 +80,7 @@ def test_specks_too_far_apart_to_follow_get_a_warning_and_no_quality():
     assert "too far apart" in report["warnings"][0]
 
 
+@pytest.mark.slow
 def test_a_box_that_comes_back_full_is_doubted(monkeypatch, drawn_only):
     monkeypatch.setattr("segbanana.engines.local.marks.prompted", lambda *_, **__: (np.ones((112, 112), "f4"), 0.99))
     assert entry(segment(SCAN, boxes=[Box("dark", (40, 25, 3), (55, 45, 3))]), 3)["quality"] < 0.5

@@ -50,6 +50,7 @@ def test_bad_guidance_is_refused_in_two_lines(arguments, cause):
     assert len(str(raised.value).splitlines()) <= 2
 
 
+@pytest.mark.slow
 def test_making_a_session_does_not_import_torch():
     code = "import sys, segbanana; segbanana.Session; sys.exit('torch' in sys.modules)"
     assert subprocess.run([sys.executable, "-c", code]).returncode == 0

@@ -14,6 +14,7 @@ from segbanana.datasets.support_set import SupportSet
 from segbanana.imaging.shapes import centroid
 from tiny_chest import write_chest
 
+pytestmark = pytest.mark.slow
 SCAN, TRUTH = patient(0)
 SUPPORTS = supports(1, 2)
 
@@ -98,9 +99,15 @@ def test_a_label_and_a_range_limit_the_work():
     assert np.flatnonzero(voxels(part, "dark").any(axis=(0, 1))).tolist() == [2, 3]
 
 
-def test_a_scan_without_the_organ_gets_no_confident_mask():
-    found = segment(patient(0, organs=["bright"])[0], supports=SUPPORTS)
-    assert not voxels(found, "dark").any() or found.report["quality"]["dark"] < 0.7
+def test_a_scan_without_the_organ_gets_no_mask_and_its_absence_is_doubted():
+    scan, truth = patient(0, organs=["bright"])
+    found = segment(scan, supports=SUPPORTS)
+    assert scores(found, truth)["bright"] > 0.9  # or a run that finds nothing at all would pass
+    assert not voxels(found, "dark").any()
+    assert found.report["quality"]["dark"] < 0.3
+    assert found.report["quality"]["bright"] > 0.8
+    expected = ["expected_here" in entry["labels"]["dark"]["findings"] for entry in found.report["slices"]]
+    assert np.flatnonzero(expected).tolist() == [1, 2, 3, 4]
 
 
 def test_one_drawn_slice_is_locked_and_carried_until_the_organs_end():

@@ -113,6 +113,7 @@ def test_only_an_earlier_export_is_replaced_and_only_when_asked(tmp_path):
     assert ((folder / "notes.txt").read_text(), list(tmp_path.iterdir())) == ("mine", [folder])
 
 
+@pytest.mark.slow
 def test_segment_exports_beside_the_labelmap(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     volume, truth = patient(0, SHAPE)
@@ -146,6 +147,7 @@ def fit(evaluated, exports, supports="supports", **agent):
     return calibrate(evaluated / supports, trajectories=exports, settings=settings, warn=warnings.append), warnings
 
 
+@pytest.mark.slow
 def test_an_evaluations_export_calibrates_later_runs_but_never_its_own_scans(evaluated, tmp_path):
     def report(scan):
         return segment(scan, supports=evaluated / "supports", settings=Settings(agent=LEAN)).report
@@ -168,6 +170,7 @@ def test_an_evaluations_export_calibrates_later_runs_but_never_its_own_scans(eva
     assert report(evaluated / "queries/images/c.nii.gz")["quality"] == own
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("file", "old", "new", "message"),
     [
@@ -184,6 +187,7 @@ def test_a_damaged_or_newer_export_is_refused_with_its_place(evaluated, tmp_path
         fit(evaluated, tmp_path)
 
 
+@pytest.mark.slow
 def test_exports_of_other_supports_or_settings_are_not_taken_silently(evaluated):
     with pytest.raises(InputError, match="not made from any of these supports"):
         fit(evaluated, evaluated / "out", "queries")

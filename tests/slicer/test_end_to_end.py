@@ -14,7 +14,7 @@ from application import slicer, vtk
 from chest_crops import LEFT, RIGHT, VALUES, dice, oblique, world_ras
 from SegBananaLib import SelfTest
 
-pytestmark = pytest.mark.skipif(not find_spec("monailabel"), reason="needs the server extra")
+pytestmark = [pytest.mark.slow, pytest.mark.skipif(not find_spec("monailabel"), reason="needs the server extra")]
 FIRST, SECOND, TOP = (17, 20), (21, 22), (29, 29)
 
 

@@ -58,6 +58,7 @@ def check(supports, query):
     return orientation_warnings(stacks, LabelledStack(None, "", query.volume, slicing, Annotation(slicing.shape)))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("others", [0, 1, 4])
 @pytest.mark.parametrize("words", FAULTS)
 def test_each_fault_is_named_with_its_support_alone(words, others):
@@ -71,6 +72,7 @@ def test_two_wrong_supports_do_not_outvote_the_sound_ones():
     assert [warning.split()[1] for warning in found] == ["case1", "case2"]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("count", [1, 2, 5])
 def test_sound_phantoms_raise_no_alarm(count):
     for cases in ([support(*patient(seed)) for seed in range(8)], [trunk(seed) for seed in range(8)]):
@@ -144,6 +146,7 @@ def test_comparisons_grow_linearly_and_warnings_are_bounded(monkeypatch):
     assert (len(found), found[-1]) == (9, "Supports case34, case38 may be turned or flipped too.")
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("task", ["chaos", "openkbp"])
 def test_real_supports(data, task):
     query, suspect, *others = read_supports(data / task / "supports").cases
@@ -153,6 +156,7 @@ def test_real_supports(data, task):
         assert warning.startswith(f"Support {suspect.id} ")
 
 
+@pytest.mark.slow
 def test_hearts_may_lie_turned_but_not_run_from_apex_to_base(data):
     *hearts, query = read_supports(data / "acdc/supports").cases
     assert check(hearts, query) == []
@@ -183,17 +187,20 @@ def upside_down(folder):
     return [*(-x for x in direction[:6]), *direction[6:]]  # RAS taken for LPS
 
 
+@pytest.mark.slow
 def test_ordinary_supports_cost_no_model_call(folder, drawn_only, monkeypatch):
     monkeypatch.delattr(FeatureStore, "get")
     assert warnings(folder) == []
 
 
+@pytest.mark.slow
 def test_a_support_that_lies_upside_down_is_named(folder, drawn_only):
     add_support(folder, "turned", upside_down(folder))
     (warning,) = warnings(folder)
     assert warning.startswith("Support turned looks clearly more like the other scans when upside down")
 
 
+@pytest.mark.slow
 def test_where_most_supports_differ_the_scan_is_suspected(folder, drawn_only):
     add_support(folder, "a", upside_down(folder))
     for part in ("images", "labels"):

@@ -10,6 +10,7 @@ from segbanana.errors import InputError
 from segbanana.imaging.io import read_segmentation, read_volume, write_segmentation
 from supports.folders import table
 
+pytestmark = pytest.mark.slow
 TASKS = "acdc brats btcv bus_uclm chaos drishti hippocampus isic mnms openkbp ravir".split()  # noqa: SIM905
 
 
