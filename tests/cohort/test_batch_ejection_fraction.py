@@ -13,7 +13,7 @@ from segbanana.datasets.folder_case import FolderCase
 from segbanana.models.features import load_models
 
 GRID = make_grid((64, 64, 2), (1.5, 1.5, 10), (0, 0, 0))
-DOCS = Path(__file__).parents[2] / "docs/batch.md"
+DOCS = Path(__file__).parents[2] / "docs/how-to/measure-ejection-fraction.md"
 
 
 def ventricle(radius, seed):
@@ -42,7 +42,7 @@ def test_ejection_fraction_from_cine_studies(tmp_path, monkeypatch, capsys):
     monkeypatch.setattr(FolderCase, "read", lambda case: reads.append(case) or read(case))
     monkeypatch.setattr("segbanana.datasets.case_store._SETTLED_SECONDS", -1)  # or young files are read again later
 
-    section = DOCS.read_text(encoding="utf-8").partition("## Ejection fraction")[2]
+    section = DOCS.read_text(encoding="utf-8")
     commands, script = re.findall(r"```\w+\n(.*?)```", section, re.DOTALL)[1:3]
     done = batch(commands.partition("segbanana batch")[2])
     assert done.exit_code == 0, done.output

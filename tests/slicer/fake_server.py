@@ -1,4 +1,4 @@
-"""A loopback server that keeps the contract of docs/server-api.md without any model, and can misbehave."""
+"""A loopback server that keeps the contract of docs/reference/routes.md without any model, and can misbehave."""
 
 import email
 import json

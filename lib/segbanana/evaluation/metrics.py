@@ -14,7 +14,7 @@ TOLERANCE_MM = 2.0
 
 @dataclass(frozen=True)
 class Score:
-    """None stands for what cannot be measured. docs/evaluate.md defines each field."""
+    """None stands for what cannot be measured. docs/reference/tables.md defines each field."""
 
     dice: float
     iou: float

@@ -17,7 +17,7 @@ from segbanana.imaging.shapes import argmax_labels, components, expected_dice, h
 Pixels = NDArray[np.bool_]
 PENALTIES = {"open_ring": 0.05, "island": 0.04, "hole": 0.01}
 DICE_BY_AGREEMENT = ((0, 0.4, 0.65, 0.85, 1), (0, 0.2, 0.5, 0.85, 0.98))
-"""Votes that half agree are more often wrong than half right. See "The critic" in docs/method.md."""
+"""Votes that half agree are more often wrong than half right. See "The critic" in docs/how-it-works.md."""
 DISAGREE_BELOW = 0.6
 LEAST_PIXELS = 12
 """A vote for fewer pixels than this is noise."""

@@ -109,4 +109,4 @@ def parse(kind: type[_M], content: str | dict[str, Any]) -> _M:
 def malformed(errors: Any) -> str:
     """Without the values that were sent, since one may be a password."""
     faults = [f"{'.'.join(map(str, each['loc'])) or 'request'}: {each['msg']}" for each in errors[:3]]
-    return f"The request is malformed. {'; '.join(faults)}. See docs/server-api.md."
+    return f"The request is malformed. {'; '.join(faults)}. See docs/reference/routes.md."

@@ -10,7 +10,9 @@ from google.genai import errors
 
 from segbanana.errors import ModelError
 
-KEY_REMEDY = "Set GEMINI_API_KEY, or see docs/gemini.md for Vertex AI. `segbanana doctor --engine gemini` checks it."
+KEY_REMEDY = (
+    "Set GEMINI_API_KEY, or see docs/how-to/use-gemini.md for Vertex AI. `segbanana doctor --engine gemini` checks it."
+)
 LONGEST_WAIT_S = 120.0
 
 
@@ -39,7 +41,7 @@ def classify(error: Exception, model: str) -> Exception:
     if "CERTIFICATE_VERIFY_FAILED" in str(error) and isinstance(error, httpx2.ConnectError | TransportError):
         return BadKey(
             "Gemini's certificate is not trusted, as happens behind a proxy that inspects traffic.\n"
-            "Set SSL_CERT_FILE to the proxy's certificate: see docs/hospital.md."
+            "Set SSL_CERT_FILE to the proxy's certificate: see docs/how-to/work-in-a-hospital.md."
         )
     if isinstance(error, httpx2.ConnectError | httpx2.ConnectTimeout | TransportError):
         return Transient("the service could not be reached")

@@ -1,1 +1,1 @@
-"""A run's trajectories as a data set. docs/trajectories.md describes the format."""
+"""A run's trajectories as a data set. docs/reference/trajectories.md describes the format."""
