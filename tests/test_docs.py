@@ -12,6 +12,7 @@ from segbanana.cli.main import app
 ROOT = Path(__file__).parents[1]
 PAGES = sorted([*ROOT.glob("*.md"), *ROOT.glob("docs/**/*.md"), ROOT / "sample_data/README.md"])
 SOURCES = ("lib", "configs", "monailabel_app", "slicer_module", "benchmarks", "tests")
+GENERATED = re.compile(r"\.egg-info/|/tests/released/\d")
 
 
 def prose(page):
@@ -45,11 +46,11 @@ def test_every_page_is_listed_in_the_readme_or_the_reference():
 
 
 def test_pages_that_the_source_names_exist():
-    files = [path for folder in SOURCES for path in (ROOT / folder).rglob("*") if "egg-info" not in str(path)]
+    files = [path for folder in SOURCES for path in (ROOT / folder).rglob("*")]
     named = {
         mention
         for path in files
-        if path.suffix in (".py", ".toml", ".txt", ".html", ".j2")
+        if path.suffix in (".py", ".toml", ".txt", ".html", ".j2") and not GENERATED.search(path.as_posix())
         for mention in re.findall(r"(?<![\w/])(docs/[\w/-]+\.\w+)(?:#([\w-]+))?", path.read_text(encoding="utf-8"))
     }
     assert named
