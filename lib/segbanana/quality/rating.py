@@ -11,6 +11,7 @@ from segbanana.quality.verdicts import all_verdicts, failed
 from segbanana.report.diagnosis import Verdict
 from segbanana.report.ratings import Ratings
 from segbanana.report.schema import rounded
+from segbanana.settings import Settings
 from segbanana.volume.consistency import LEAST_PIXELS
 from segbanana.volume.segmented import Place, Remark, Segmented, Sighted, Unknown
 
@@ -20,11 +21,13 @@ SIGHTED_QUALITY = 0.3
 """The chance that a label really is absent where it was sighted, but not segmented."""
 
 
-def rate(found: Segmented, names: Sequence[str], folds: FoldStore | None) -> Ratings:
-    """`folds` calibrate the masks that the local engine made from supports."""
+def rate(found: Segmented, names: Sequence[str], settings: Settings, *, calibratable: bool) -> Ratings:
+    """Where they are `calibratable`, masks that were made from supports are rated as the stored folds teach."""
     masks, judged = found.masks, all_verdicts(found.rois, found.masks)
-    signals = {at: v.signals for at, v in judged.items() if folds and v.signals and "second_opinion" not in v.codes}
-    calibration = folds.calibration(found.supports, found.query) if folds and signals else Calibration()
+    signals = {
+        at: v.signals for at, v in judged.items() if calibratable and v.signals and "second_opinion" not in v.codes
+    }
+    calibration = FoldStore(settings).calibration(found.supports, found.query) if signals else Calibration()
     judged |= {at: replace(judged[at], quality=calibration.quality(at[0], each)) for at, each in signals.items()}
     count = found.query.slicing.shape[0]
     verdicts = [{name: _verdict(found, judged, name, index) for name in names} for index in range(count)]

@@ -7,7 +7,6 @@ from typing import Any
 
 from segbanana.imaging.labels import Label
 from segbanana.imaging.segmentation import Segmentation
-from segbanana.quality.calibration import FoldStore
 from segbanana.quality.rating import rate
 from segbanana.report.building import RunFacts, build_report
 from segbanana.session.result import Result
@@ -32,7 +31,7 @@ def finish(
     if target:
         found = replace(found, masks=target.halved(found.masks, slicing))
     asked = target.write_up(slicing, query.window) if target else WriteUp()
-    ratings = rate(found, [label.name for label in labels], FoldStore(settings) if calibratable else None)
+    ratings = rate(found, [label.name for label in labels], settings, calibratable=calibratable)
     output = Segmentation(
         query.volume.grid,
         tuple(replace(label, name=asked.renamed.get(label.name, label.name)) for label in labels),

@@ -14,7 +14,7 @@ from segbanana.errors import InputError
 from segbanana.quality.calibration import SIGNALS, RatedFold
 from segbanana.session.trajectories.writing import FORMAT, HEAD, RATINGS, VERSION
 
-ProbabilityMap = Annotated[float, Field(ge=0, le=1)]
+Fraction = Annotated[float, Field(ge=0, le=1)]
 Hash = Annotated[str, Field(pattern="^[0-9a-f]+$")]
 Model = TypeVar("Model", bound=BaseModel)
 
@@ -34,15 +34,15 @@ class Head(BaseModel):
 
 
 class _Signals(BaseModel):
-    agreement: ProbabilityMap
-    sharpness: ProbabilityMap
-    size: ProbabilityMap
+    agreement: Fraction
+    sharpness: Fraction
+    size: Fraction
 
 
 class _Rating(BaseModel):
     label: str
     signals: _Signals
-    dice: ProbabilityMap | None
+    dice: Fraction | None
 
 
 @dataclass(frozen=True, eq=False)
