@@ -62,7 +62,8 @@ def main() -> int:
         print("PyTorch's own index gave no torch. Looking for a wheel in pip's find-links.", flush=True)
         if install("torch", "--no-deps", index=False):
             print("There is none. Taking the package index's torch: on Linux, a CUDA build of several GB.", flush=True)
-    return install("--editable", project, "--compile-bytecode")
+    # Python compiles only what is imported, which is far less. Where it may not keep that, every start would be slow.
+    return install("--editable", project, *(["--compile-bytecode"] if sys.dont_write_bytecode else []))
 
 
 if __name__ == "__main__":
