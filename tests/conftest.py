@@ -1,5 +1,7 @@
 import os
+import sys
 from contextlib import suppress
+from functools import cache
 from pathlib import Path
 
 import huggingface_hub.constants  # noqa: F401 (it reads the environment once, which must be before a test alters it)
@@ -7,12 +9,15 @@ import pytest
 from hypothesis import HealthCheck, settings
 
 from segbanana.cache import VERSION
+from segbanana.models.weights import Weights
 
 SLOW_CALLS = {
-    "segbanana.models.weights._from_hub": "loads weights",
-    "segbanana.models.features.FeatureStore.get": "runs a model",
-    "segbanana.models.text.TextModel.embed": "runs a model",
+    "segbanana.models.weights": "_from_hub",
+    "segbanana.models.features": "FeatureStore.get",
+    "segbanana.models.text": "TextModel.embed",
 }
+"""The first finds weights. The others use those that an earlier test has loaded."""
+UNMARKED = "It uses weights, so it needs @pytest.mark.slow."
 THREAD_COUNTS = ("OMP_NUM_THREADS", "MKL_NUM_THREADS", "OPENBLAS_NUM_THREADS", "ITK_GLOBAL_DEFAULT_NUMBER_OF_THREADS")
 
 settings.register_profile(
@@ -38,8 +43,8 @@ def pytest_fast_unless_marked(item):
     if item.get_closest_marker("slow"):
         return (yield)
     with pytest.MonkeyPatch.context() as patch:
-        for target, what in SLOW_CALLS.items():
-            patch.setattr(target, lambda *_, what=what, **__: pytest.fail(f"It {what}, so it needs @pytest.mark.slow."))
+        for module in SLOW_CALLS.keys() & sys.modules.keys():  # importing the others would cost seconds
+            patch.setattr(f"{module}.{SLOW_CALLS[module]}", lambda *_, **__: pytest.fail(UNMARKED))
         # Child processes find no weights, and `server.live` starts no server.
         patch.setenv("HF_HUB_OFFLINE", "1")
         patch.setenv("HF_HUB_CACHE", "no weights without pytest.mark.slow")
@@ -61,15 +66,23 @@ def data():
 @pytest.fixture(scope="session", autouse=True)
 def temporary_cache(tmp_path_factory):
     """Tests neither read nor fill the user's cache."""
-    cache = tmp_path_factory.mktemp("cache")
+    folder = tmp_path_factory.mktemp("cache")
     if "PYTEST_XDIST_WORKER" in os.environ:
         # Features depend on the pixels alone. A shared calibration would change another worker's results.
         (shared := tmp_path_factory.getbasetemp().parent / "features").mkdir(exist_ok=True)
-        (own := cache / f"v{VERSION}").mkdir()
+        (own := folder / f"v{VERSION}").mkdir()
         with suppress(OSError):  # Windows may allow no links
             (own / "features").symlink_to(shared, target_is_directory=True)
     with pytest.MonkeyPatch.context() as patch:
-        patch.setenv("SEGBANANA_CACHE", str(cache))
+        patch.setenv("SEGBANANA_CACHE", str(folder))
+        yield
+
+
+@pytest.fixture(scope="session", autouse=True)
+def weights_hashed_once():
+    """Every batch hashes them. Equal `Weights` have the same revision, and so the same files."""
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(Weights, "checksum", cache(Weights.checksum))
         yield
 
 
