@@ -16,8 +16,9 @@ demo: $(CORE)
 test: $(EVERYTHING)
 	$(PYTEST) $(ARGS)
 
+# Merely collecting the server's tests imports MONAI, which takes seconds.
 test-fast: $(EVERYTHING)
-	$(PYTEST) -m "not slow" $(ARGS)
+	$(PYTEST) -m "not slow" --ignore tests/server $(ARGS)
 
 lint: $(EVERYTHING)
 	$(BIN)/ruff check .

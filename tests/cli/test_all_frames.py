@@ -128,6 +128,7 @@ def test_only_unchanged_files_are_replaced(sessions, name):
     assert outputs()[name] != b"corrections"
 
 
+@pytest.mark.slow
 def test_no_report_outlives_its_labelmap(sessions):
     assert segment(ALL).exit_code == segment(f"{ALL} --frame 1").exit_code == 0
     assert set(outputs()) == {"out.nii.gz", "out.report.html", "out.report.json"}
@@ -135,6 +136,7 @@ def test_no_report_outlives_its_labelmap(sessions):
     assert len(outputs()) == 7
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", ["out.frame-2.report.json", ".nii.gz"])
 def test_a_full_disk_leaves_the_earlier_result(sessions, monkeypatch, name):
     assert segment(ALL).exit_code == 0

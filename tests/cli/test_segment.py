@@ -106,6 +106,7 @@ def test_label_slices_and_absent_narrow_the_result(folder):
     assert json.loads((folder / "out.report.json").read_bytes())["labels"] == {"left lung": 9}
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("arguments", "named"),
     [

@@ -121,6 +121,7 @@ def test_an_interrupted_import_resumes_under_the_same_names(folder, monkeypatch)
     assert (list(scans(folder))[:2], len(done)) == (named, 4)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("length", [-20, -252, 200], ids=["in the pixels", "before the pixels", "in the header"])
 def test_a_damaged_file_fails_alone_and_is_not_named(folder, length):
     write_export(folder / "pacs")

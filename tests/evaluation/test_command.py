@@ -84,6 +84,7 @@ def test_the_real_models_are_scored_on_a_query():
     assert case["slices"]
 
 
+@pytest.mark.slow
 def test_leave_one_patient_out_writes_three_files_that_agree(stand_in, folder):
     done = evaluate(f"{EVALUATE} --patient-pattern '^[^_]+'")
     assert done.exit_code == 0, done.stderr
@@ -122,6 +123,7 @@ def test_a_runs_warning_is_told_once_with_its_cases(stand_in, monkeypatch):
     assert record()["warnings"] == ["p1_a, p1_b: It is flipped."]
 
 
+@pytest.mark.slow
 def test_a_hosted_engine_says_what_all_the_cases_may_cost(stand_in):
     Path("hosted.toml").write_text('engine = "hybrid"')
     assert "Google. Each case stops at $5.00: up to $15.00" in evaluate(f"{EVALUATE} --config hosted.toml").stderr
@@ -198,6 +200,7 @@ def test_groups_are_compared_alike_in_every_output(stand_in):
     assert ("fairness" in record(), Path("out/evaluation-groups.csv").exists()) == (False, False)
 
 
+@pytest.mark.slow
 def test_an_earlier_evaluation_is_replaced_only_when_asked(stand_in):
     Path("out").mkdir()
     Path("out/evaluation.csv").write_text("notes")
@@ -208,6 +211,7 @@ def test_an_earlier_evaluation_is_replaced_only_when_asked(stand_in):
     assert len(rows()) == 6
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("arguments", "named"),
     [

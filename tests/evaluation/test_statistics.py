@@ -34,6 +34,7 @@ def test_limits_of_agreement():
     assert limits_of_agreement([1, 3, 5]) == pytest.approx([3 - 3.92, 3 + 3.92])
 
 
+@pytest.mark.slow
 def test_spearman_handles_ties_as_scipy_does():
     quality = np.random.default_rng(0).integers(0, 5, 40) / 4
     dice = quality + np.random.default_rng(1).normal(0, 0.3, 40)

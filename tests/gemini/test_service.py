@@ -50,6 +50,7 @@ def test_vertex_is_asked_in_its_own_form(server, monkeypatch):
     assert "store" not in server.calls[0].body
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("fault", "maybe_billed"),
     [
@@ -90,6 +91,7 @@ def test_waits_double_and_the_servers_own_delay_is_obeyed(server, monkeypatch):
     assert [int(wait) for wait in waits if wait] == [1, 2, 4, 37]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("fault", "remedy"),
     [

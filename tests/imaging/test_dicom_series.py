@@ -212,6 +212,7 @@ def test_one_slice_of_a_series_says_how_to_read_the_rest(tmp_path):
     assert "give its folder" in read_volume(write_series(tmp_path) / "4-88").warnings[0]
 
 
+@pytest.mark.slow
 def test_a_file_cut_anywhere_is_named(tmp_path, capfd, recwarn):
     path = write_series(tmp_path) / "4-88"
     whole = path.read_bytes()
@@ -272,6 +273,7 @@ def test_spare_bits_are_no_part_of_a_value(tmp_path):
     assert np.array_equal(read_volume(write(dataset, tmp_path / "a.dcm")).voxels, VOXELS[:, :, :1])
 
 
+@pytest.mark.slow
 def test_highdicom_loads_only_to_write_a_seg():
     code = "import sys, segbanana.datasets.folder; sys.exit('highdicom' in sys.modules)"
     assert subprocess.run([sys.executable, "-c", code]).returncode == 0

@@ -24,6 +24,7 @@ def test_reordering_moves_no_voxel_in_the_world_and_can_be_undone(grid):
         assert np.array_equal(order.inverse.apply(order.apply(voxels)), voxels)
 
 
+@pytest.mark.slow
 @given(grids, st.sampled_from(PLANES))
 @example(make_grid(degrees=(0, 0, 45)), "axial")
 @example(make_grid(degrees=(45, 45, 45)), "coronal")

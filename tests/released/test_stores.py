@@ -107,6 +107,7 @@ def test_a_new_run_writes_every_key_of_the_old_report_and_export():
         assert {key for key in was - now if "edits[]" not in key} == set()  # most runs make no edit
 
 
+@pytest.mark.slow
 def test_a_batch_resumes_without_redoing_or_losing_a_case():
     """Its weights are placeholders, so a case that was redone would fail."""
     cases, rows = contents("batch/cases"), table("batch/measurements.csv")
@@ -127,6 +128,7 @@ def test_a_batch_resumes_without_redoing_or_losing_a_case():
     assert all(f"cases/{case}.report.html" in index for case in ("plain", "guided"))
 
 
+@pytest.mark.slow
 def test_a_new_correction_in_an_old_batch_is_measured():
     shutil.copyfile("drawn.nii.gz", "batch/cases/guided.nii.gz")
     command(*read("known.json")["batch"], status=3)

@@ -4,6 +4,7 @@ import io
 from html.parser import HTMLParser
 
 import numpy as np
+import pytest
 from PIL import Image
 
 from fixed_results import fixed_result
@@ -60,6 +61,7 @@ def test_the_page_needs_nothing_but_itself():
     assert not {"script", "link", "iframe"} & {tag for tag, _ in page.elements}
 
 
+@pytest.mark.slow
 def test_every_link_leads_to_one_place_on_the_page():
     page = Page(fixed_result(qualities=[None] * 3 + [0.3] * 20 + [0.9] * 3))
     ids = page.values("id")
@@ -82,6 +84,7 @@ def test_a_failed_slice_comes_before_the_doubtful_ones():
     assert "Partial result" in page.text
 
 
+@pytest.mark.slow
 def test_a_long_scan_gets_a_bounded_number_of_pictures_and_every_diagnosis():
     page = Page(fixed_result(qualities=[0.3, 0.9] * 100))
     assert len(page.values("src")) <= 2 * (3 + 4 * MAX_CARDS + MAX_THUMBNAILS)

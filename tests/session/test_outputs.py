@@ -28,6 +28,7 @@ def out(tmp_path):
     return tmp_path / "case.nii.gz"
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("ending", [".nii.gz", ".nii", ".nrrd", ".seg.nrrd", ".mha"])
 def test_the_labelmap_is_saved_with_both_reports_beside_it(tmp_path, ending):
     result = fixed_result()
@@ -87,6 +88,7 @@ def test_a_file_changed_since_needs_overwrite(out, name):
     assert contents(out.parent) == before
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("record", ["", "[]", "null", '{"provenance": {"outputs": 3}}', '{"provenance": []}'])
 def test_a_damaged_report_vouches_for_nothing(out, record):
     fixed_result().save(out).json.write_text(record)
@@ -195,6 +197,7 @@ def of_dicom(tmp_path):
     return Result(volume, found, report_for(found, [0.9] * 6, volume.name), (folder,))
 
 
+@pytest.mark.slow
 def test_a_dicom_slice_is_never_replaced_but_our_own_seg_beside_it_is(of_dicom):
     (folder,) = of_dicom.inputs
     before = contents(folder)

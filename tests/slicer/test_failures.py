@@ -24,6 +24,7 @@ def segmentations():
     return slicer.util.getNodesByClass("vtkMRMLSegmentationNode")
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("route", "fault", "words"),
     [

@@ -72,6 +72,7 @@ def test_one_job_cannot_change_the_next_jobs_supports(tmp_path):
             array[0] = 0
 
 
+@pytest.mark.slow
 def test_removed_cases_and_old_folders_are_let_go(tmp_path):
     kept = [weakref.ref(case.volume) for case in read_supports(aged(make_folder(tmp_path / "first"))).cases]
     (tmp_path / "first/labels/b.nii.gz").unlink()
@@ -116,6 +117,7 @@ def test_no_room_for_scratch_files_is_explained(tmp_path, monkeypatch):
         read_supports(make_folder(tmp_path))
 
 
+@pytest.mark.slow
 @pytest.mark.skipif(not Path("/dev/fd").is_dir(), reason="counts open files in /dev/fd")
 def test_many_arrays_share_few_open_files_and_give_them_back(monkeypatch):
     def open_files():

@@ -138,6 +138,7 @@ def test_scans_without_a_body_or_whole_labels_are_compared_without_error():
     assert check([case], replace(case, volume=replace(case.volume, voxels=speck))) == []
 
 
+@pytest.mark.slow
 def test_comparisons_grow_linearly_and_warnings_are_bounded(monkeypatch):
     pairs, compare = [], sketch.Comparable.image_likeness
     monkeypatch.setattr(sketch.Comparable, "image_likeness", lambda a, b: pairs.extend(b) or compare(a, b))
