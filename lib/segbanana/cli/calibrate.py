@@ -48,4 +48,4 @@ def calibrate(
     say(f"Calibrated for {', '.join(labels)}. Runs with these supports and settings use it from now on.")
     shown = shown_labels(cases.cases, [label.name for label in cases.labels])
     if left := ", ".join(sorted(set(shown) - set(labels))):
-        warn(f"no trial found {left}, so runs that include it are not calibrated.")
+        warn(f"no fold found {left}, so runs that include it are not calibrated.")

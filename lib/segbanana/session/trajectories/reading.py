@@ -1,4 +1,4 @@
-"""Read exports back, as trials for the calibrator."""
+"""Read exports back, as folds for the calibrator."""
 
 import os
 from collections.abc import Iterable, Iterator, Mapping
