@@ -28,6 +28,8 @@ class Volume:
     """As DICOM states it, such as CT or MR."""
     slice_positions: NDArray | None = None
     """[k, 3]: where each slice's first voxel really lies in LPS, if the grid's even spacing is only an average."""
+    others: tuple[NDArray, ...] = ()
+    """A grey scan's further channels, such as PET beside CT, each like `voxels`. People are shown only the first."""
 
     def __post_init__(self) -> None:
         if self.voxels.shape not in (self.grid.shape, (*self.grid.shape, 3)):
@@ -36,6 +38,11 @@ class Volume:
     @property
     def is_colour(self) -> bool:
         return self.voxels.ndim == 4
+
+    @property
+    def channels(self) -> tuple[NDArray, ...]:
+        """Each as [i, j, k]. A colour image has three."""
+        return tuple(np.moveaxis(self.voxels, 3, 0)) if self.is_colour else (self.voxels, *self.others)
 
     def to_lps(self, ijk: ArrayLike) -> NDArray[np.float64]:
         """Where one point really lies. Unlike the grid, this follows uneven slices."""
