@@ -56,7 +56,8 @@ def test_an_nnunet_folder_with_two_channels_and_ignored_slices(tmp_path):
     assert (table(supports), case.modality) == ({"liver": 2, "spleen": 7}, "T2")
     assert np.array_equal(case.volume.voxels, make_volume().voxels)
     assert case.coverage["liver"] == Coverage(2, frozenset({0, 1, 4, 5}))
-    assert "only the first" in supports.warnings[0]
+    assert np.array_equal(case.volume.others, [make_volume(seed=1).voxels])
+    assert (supports.channel_names, supports.warnings) == (("T2", "ADC"), ())
 
 
 def test_a_monai_label_datastore_gives_its_current_final_labels_by_name(tmp_path):

@@ -52,10 +52,10 @@ def test_the_runs_channel_picks_from_decathlon_and_nnunet_images(tmp_path, one_f
         for channel, voxels in enumerate(FRAMES):
             save(tmp_path / f"imagesTr/a_{channel:04}.nii.gz", voxels)
     write_json(tmp_path / "dataset.json", {"labels": NAMES, "modality": {"0": "FLAIR", "1": "T1", "2": "T2"}})
-    for channel, index, modality, warnings in ((None, 0, "FLAIR", 1), (2, 2, "T2", 0)):
+    for channel, frames, names in ((None, FRAMES, ("FLAIR", "T1", "T2")), (2, FRAMES[2:], ("T2",))):
         supports = read_supports(tmp_path, channel=channel)
-        assert np.array_equal(supports.cases[0].volume.voxels, FRAMES[index])
-        assert (supports.cases[0].modality, len(supports.warnings)) == (modality, warnings)
+        assert np.array_equal(supports.cases[0].volume.channels, frames)
+        assert (supports.cases[0].modality, supports.channel_names, supports.warnings) == (names[0], names, ())
     with pytest.raises(InputError, match="channel 3"):
         read_supports(tmp_path, channel=3)
 

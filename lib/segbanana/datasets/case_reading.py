@@ -79,6 +79,11 @@ def read_case(
     return SupportCase(id, volume, segmentation, known, _digest(volume, masks, known), modality or volume.modality)
 
 
+def with_volume(case: SupportCase, volume: Volume) -> SupportCase:
+    """With other voxels under its labels, and the digest that they would have been read with."""
+    return replace(case, volume=volume, digest=_digest(volume, case.segmentation.masks, case.coverage))
+
+
 def _as_regions(found: Segmentation, regions: Mapping[str, tuple[int, ...]], names: Mapping[int, str]) -> Segmentation:
     """With the unnamed values joined into regions, which may overlap."""
     stored = {label.value: label for label in found.labels if not label.named}
@@ -108,8 +113,9 @@ def _digest(volume: Volume, masks: Mapping[str, Mask], coverage: Mapping[str, Co
     voxels, digest = volume.voxels, hashlib.sha256()
     matrix = (volume.grid.ijk_to_lps.round(4) + 0.0).tolist()
     digest.update(json.dumps([voxels.shape, voxels.dtype.name, matrix, volume.grid.physical]).encode())
-    for k in range(voxels.shape[2]):
-        digest.update(voxels[:, :, k].tobytes(order="F"))
+    for channel in (voxels, *volume.others):
+        for k in range(channel.shape[2]):
+            digest.update(channel[:, :, k].tobytes(order="F"))
     for name in sorted(coverage, key=name_key):
         mask, known = masks[name], coverage[name]
         box = [(part.start, part.stop) for part in mask.box]

@@ -63,7 +63,9 @@ class CaseStore:
             return [self._cases[key] for key in wanted]
 
     def _kept(self, key: Hashable, case: SupportCase) -> SupportCase:
-        size = case.volume.voxels.nbytes + sum(mask.inside.nbytes for mask in case.segmentation.masks.values())
+        size = sum(
+            each.nbytes for each in (*case.volume.channels, *(x.inside for x in case.segmentation.masks.values()))
+        )
         if sum(self._resident.values()) + size <= RESIDENT_BYTES:
             self._resident[key] = size
             return _with_arrays(case, _read_only)
@@ -97,5 +99,5 @@ def _read_only(array: NDArray) -> NDArray:
 
 def _with_arrays(case: SupportCase, keep: Callable[[NDArray], NDArray]) -> SupportCase:
     masks = {name: replace(mask, inside=keep(mask.inside)) for name, mask in case.segmentation.masks.items()}
-    volume = replace(case.volume, voxels=keep(case.volume.voxels))
+    volume = replace(case.volume, voxels=keep(case.volume.voxels), others=tuple(map(keep, case.volume.others)))
     return replace(case, volume=volume, segmentation=replace(case.segmentation, masks=masks))

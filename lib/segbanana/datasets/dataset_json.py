@@ -40,6 +40,10 @@ class Dataset:
         channels = (own.channel, channel, 0 if len(self.modalities) > 1 else None)
         return replace(own, channel=next((n for n in channels if n is not None), None))
 
+    def is_chosen(self, case: str, channel: int | None) -> bool:
+        """Whether one channel of the case was asked for. Otherwise all are read."""
+        return channel is not None or self.choices.get(case, Choice()).channel is not None
+
     def modality(self, channel: int | None) -> str | None:
         return dict(enumerate(self.modalities)).get((channel or 0) if len(self.modalities) > 1 else 0)
 
@@ -56,6 +60,14 @@ def read_dataset_json(path: Path) -> Dataset:
         for case, entry in file.cases.items()
     }
     return Dataset(names, file.modality, pairs, ignored, regions, _names_by_colour(file.colours, path), choices)
+
+
+def declared_channels(folder: Path) -> int:
+    """How many a dataset.json in the folder names, even one without labels; 0 if there is none."""
+    try:
+        return len(read_dataset_file(folder / "dataset.json", needs_labels=False).modality)
+    except (InputError, OSError):  # beside scans without labels it is only a hint
+        return 0
 
 
 def _regions(table: dict[str, Any], path: Path) -> dict[str, tuple[int, ...]]:

@@ -79,10 +79,10 @@ class DatasetFile(BaseModel):
         return entry if isinstance(entry, dict) else {}
 
 
-def read_dataset_file(path: Path) -> DatasetFile:
+def read_dataset_file(path: Path, *, needs_labels: bool = True) -> DatasetFile:
     content = _folded(read_json_object(path))
     # A .seg.nrrd or DICOM SEG brings its own names, so the file may be there only to choose frames.
-    content.setdefault("labels", {} if "cases" in content else None)
+    content.setdefault("labels", {} if "cases" in content or not needs_labels else None)
     content["modality"] = content.get("modality") or content.get("channel_names") or []
     content["colours"] = content.get("colours") or content.get("colors")
     try:

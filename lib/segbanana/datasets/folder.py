@@ -10,7 +10,7 @@ from segbanana.datasets.case_store import CaseStore
 from segbanana.datasets.dataset_json import Dataset, read_dataset_json
 from segbanana.datasets.datastore import INDEX_NAME, Datastore, read_datastore
 from segbanana.datasets.folder_case import DamagedCase, FolderCase
-from segbanana.datasets.layout import ChannelsUnused, find_pairs
+from segbanana.datasets.layout import find_pairs
 from segbanana.datasets.support_set import SupportSet
 from segbanana.errors import InputError
 
@@ -22,7 +22,7 @@ def read_supports(
 ) -> SupportSet:
     """Every labelled case in a plain, Decathlon, nnU-Net, MONAI Label or TotalSegmentator folder.
 
-    `channel` applies to the cases that have several.
+    `channel` picks one from the cases that have several. Without it, all are read.
     Cases whose files are unchanged since the last call are not read again, and their arrays are read-only.
     Raises InputError where there is no case, or where one is unusable, unless `skip_damaged` makes that a warning.
     """
@@ -38,10 +38,9 @@ def read_supports(
         raise InputError(f"{folder}: cannot read it ({error.strerror}). Check who owns it.") from error
     if strangers := dataset.choices.keys() - {pair.stem for pair in pairs}:
         warnings.append(f'{len(strangers)} of the entries under "cases" in dataset.json match no labelmap\'s name.')
-    if channel is None and len(dataset.modalities) > 1 and not any(isinstance(x, ChannelsUnused) for x in warnings):
-        warnings.append("The supports declare several channels; only the first is used. --channel picks another.")
     sources = [FolderCase.of(pair, dataset, datastore, channel) for pair in pairs]
-    supports = SupportSet.of(_read(folder, sources, warnings, skip_damaged), dataset.labels, warnings)
+    names = dataset.modalities if channel is None else (dataset.modality(channel),)
+    supports = SupportSet.of(_read(folder, sources, warnings, skip_damaged), dataset.labels, warnings, names)
     if not supports.cases:
         raise InputError(f"{folder}: every labelmap in it is empty. Label at least one case.")
     return supports

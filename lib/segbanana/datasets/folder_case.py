@@ -1,7 +1,7 @@
 """One case of a supports folder, with all that the folder's tables say about it."""
 
 from collections.abc import Hashable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 from segbanana.datasets.case import SupportCase
@@ -12,10 +12,12 @@ from segbanana.datasets.dataset_json import Dataset
 from segbanana.datasets.datastore import Datastore
 from segbanana.datasets.layout import Pair
 from segbanana.errors import InputError
+from segbanana.imaging.io.channel_files import channel_files
+from segbanana.imaging.io.channels import read_channels
 from segbanana.imaging.io.choice import Choice
 from segbanana.imaging.io.dicom.files import visible_files
 from segbanana.imaging.io.dicom.privacy import identifiers_in, redact
-from segbanana.imaging.io.volumes import read_chosen
+from segbanana.imaging.io.endings import stem_of
 from segbanana.imaging.labels import Colour
 
 
@@ -24,18 +26,30 @@ class FolderCase(CaseSource):
     choice: Choice
     regions: Mapping[str, tuple[int, ...]]
     colours: Mapping[Colour, str]
+    channels: int = 1
+    files: tuple[Path, ...] = ()
+    """One a channel, where they are not all in the pair's image."""
 
     @classmethod
     def of(cls, pair: Pair, dataset: Dataset, datastore: Datastore, channel: int | None) -> "FolderCase":
         choice, own_names = dataset.choice(pair.stem, channel), datastore.names.get(pair.stem)
         names, regions = (own_names, {}) if own_names else (dataset.names, dataset.regions)
-        return cls(pair, names, dataset.modality(choice.channel), dataset.ignored, choice, regions, dataset.colours)
+        case = cls(pair, names, dataset.modality(choice.channel), dataset.ignored, choice, regions, dataset.colours)
+        if dataset.is_chosen(pair.stem, channel):
+            return case
+        count = max(len(dataset.modalities), 1)
+        # With a labelmap each, scan_0000 and scan_0001 are two cases.
+        files = channel_files(pair.image, count) if stem_of(pair.image.name) == f"{pair.stem}_0000" else {}
+        if not files:
+            return replace(case, choice=replace(choice, channel=None), channels=count)
+        count = max(count, max(files) + 1)
+        return replace(case, choice=replace(choice, channel=None), channels=count, files=tuple(files.values()))
 
     def read(self) -> SupportCase:
         try:
             return read_case(
                 self.pair.id,
-                read_chosen(self.pair.image, self.choice)[0],
+                read_channels(self.pair.image, self.channels, self.choice, beside=bool(self.files))[0],
                 self.pair.label,
                 self.names,
                 modality=self.modality,
@@ -48,7 +62,8 @@ class FolderCase(CaseSource):
 
     def stamp(self) -> Hashable:
         tables = self.choice, tuple(self.regions.items()), tuple(self.colours.items())
-        return super().stamp(), tables, _members(self.pair.image), _members(self.pair.label)
+        channels = self.channels, *map(stamp_of, self.files[1:])
+        return super().stamp(), tables, channels, _members(self.pair.image), _members(self.pair.label)
 
 
 class DamagedCase(Exception):

@@ -16,10 +16,6 @@ MOST_SUPPORTS = 5000
 _Files = dict[str, list[Path]]
 
 
-class ChannelsUnused(str):
-    """The warning that only the first of several channels is used."""
-
-
 @dataclass(frozen=True)
 class Pair:
     id: str
@@ -63,10 +59,7 @@ def find_pairs(
             "Name each pair alike, as in images/case1.nii.gz and labels/case1.nii.gz."
         )
     cases = {case_of(stem, labels) for stem in used if case_of(stem, labels) != stem}
-    channels, unlabelled = unpaired(images, used, cases)
-    if channels and channel is None:
-        text = "The supports have several channels; only the first (_0000) is used. --channel picks another."
-        warnings.append(ChannelsUnused(text))
+    unlabelled = unpaired(images, used, cases)[1]
     if orphans:
         warnings.append(f"Support labels without an image were left out: {some_of(orphans)}.")
     # A datastore holds the studies still to be labelled as well.

@@ -6,6 +6,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from segbanana.datasets.case import SupportCase
+from segbanana.datasets.case_reading import with_volume
 from segbanana.imaging.io.raster import Header
 from segbanana.imaging.io.values import with_unique_values
 from segbanana.imaging.labels import Label, name_key
@@ -18,10 +19,16 @@ class SupportSet:
     labels: tuple[Label, ...] = ()
     """With unique names and values. A label may be declared and yet be shown by no case."""
     warnings: tuple[str, ...] = ()
+    channel_names: tuple[str | None, ...] = ()
+    """As dataset.json names the channels that were read. Empty where it names none."""
 
     @classmethod
     def of(
-        cls, cases: Iterable[SupportCase], labels: Iterable[Label] = (), warnings: Iterable[str] = ()
+        cls,
+        cases: Iterable[SupportCase],
+        labels: Iterable[Label] = (),
+        warnings: Iterable[str] = (),
+        channel_names: Iterable[str | None] = (),
     ) -> "SupportSet":
         """Match labels by name. Spelling and value come from `labels`, else from the first case that has the name."""
         ordered, notes = sorted(cases, key=lambda case: case.id), list(warnings)
@@ -45,7 +52,26 @@ class SupportSet:
             if label.value != first[key].value
         ]
         respelled = tuple(_respelled(case, table) for case in ordered)
-        return cls(respelled, tuple(table.values()), tuple(dict.fromkeys(notes)))
+        found = cls(respelled, tuple(table.values()), tuple(dict.fromkeys(notes)), tuple(channel_names))
+        fewest = min(respelled, key=lambda case: len(case.volume.others), default=None)
+        return found.limited(found.channel_count, f"Support {fewest.id}") if fewest else found
+
+    @property
+    def channel_count(self) -> int:
+        """Of grey channels that every case has; 1 for colour images, and without cases."""
+        return 1 + min((len(case.volume.others) for case in self.cases), default=0)
+
+    def limited(self, count: int, whose: str) -> "SupportSet":
+        """With only the first `count` channels, and a warning that `whose` has no more, if that leaves any out."""
+        most = 1 + max((len(case.volume.others) for case in self.cases), default=0)
+        if most <= count:
+            return replace(self, channel_names=self.channel_names[:count])
+        cases = tuple(
+            with_volume(case, replace(case.volume, others=case.volume.others[: count - 1])) for case in self.cases
+        )
+        used = "only the first is" if count == 1 else f"only the first {count} are"
+        warning = f"{whose} has {count} of the supports' {most} channels, so {used} used."
+        return SupportSet(cases, self.labels, (*self.warnings, warning), self.channel_names[:count])
 
     def merge(self, newer: "SupportSet") -> "SupportSet":
         """Both sets, with this one's label values. A newer case with the same id and image replaces the older."""
@@ -56,7 +82,8 @@ class SupportSet:
                 copies += 1
                 id = f"{case.id} ({copies})"
             cases[id] = replace(case, id=id)
-        return SupportSet.of(cases.values(), (*self.labels, *newer.labels), (*self.warnings, *newer.warnings))
+        labels, warnings = (*self.labels, *newer.labels), (*self.warnings, *newer.warnings)
+        return SupportSet.of(cases.values(), labels, warnings, self.channel_names or newer.channel_names)
 
 
 def _respelled(case: SupportCase, table: Mapping[str, Label]) -> SupportCase:

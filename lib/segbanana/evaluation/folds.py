@@ -69,7 +69,7 @@ def plan_folds(
                 "If both are of one patient, say so with --patients or --patient-pattern."
             )
         query = replace(case, coverage=scored)
-        folds.append(Fold(query, patient[case], SupportSet(others, supports.labels), tuple(shown)))
+        folds.append(Fold(query, patient[case], replace(supports, cases=others, warnings=()), tuple(shown)))
     if not folds:
         raise InputError(f"No query is labelled for {', '.join(asked)}. Name the labels alike in both dataset.json.")
     scored_labels = tuple(name for name in asked if any(name in fold.query.coverage for fold in folds))

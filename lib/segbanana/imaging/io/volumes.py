@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 
 from segbanana.imaging.io.choice import Choice
 from segbanana.imaging.io.opening import Source, blaming, name_of, open_raster
-from segbanana.imaging.io.raster import Unusable
+from segbanana.imaging.io.raster import Raster, Unusable
 from segbanana.imaging.volume import Volume
 
 ImageSource: TypeAlias = Source | Volume
@@ -34,24 +34,28 @@ def read_chosen(source: ImageSource, choice: Choice, *, every_frame: bool = Fals
     if isinstance(source, Volume):
         with blaming(source, source.name):
             return [checked(source)]
+    with blaming(source, name_of(source, "image")):
+        return volumes_of(open_raster(source, choice), source, choice, every_frame=every_frame)
+
+
+def volumes_of(raster: Raster, source: Source, choice: Choice, *, every_frame: bool = False) -> list[Volume]:
+    """Raises Unusable."""
     name = name_of(source, "image")
-    with blaming(source, name):
-        raster = open_raster(source, choice)
-        header, notes, modality = replace(raster.header, frames=raster.frames), raster.warnings, None
-        if header.dicom:
-            name, modality = f"DICOM series {header.dicom.key}", header.dicom.modality or None
-        elif choice.series is not None:
-            notes += (f"it is not DICOM, so the choice of series {choice.series} was not used.",)
-        has_one = raster.channels == 1 and (raster.frames == 1 or choice.frame is not None or every_frame)
-        if choice.shared_channel and choice.channel and has_one:
-            notes += (f"it has one channel, so --channel {choice.channel} applies only to supports with several.",)
-        warnings = tuple(f"{name}: {note}" for note in notes)
-        volumes = []
-        for index, array in choice.pick(raster, every_frame=every_frame).items():
-            frame = index if raster.frames > 1 else None
-            voxels = intensities_of(array)
-            volumes.append(Volume(voxels, raster.grid, name, warnings, header, frame, modality, header.slice_positions))
-        return [checked(volume) for volume in volumes]
+    header, notes, modality = replace(raster.header, frames=raster.frames), raster.warnings, None
+    if header.dicom:
+        name, modality = f"DICOM series {header.dicom.key}", header.dicom.modality or None
+    elif choice.series is not None:
+        notes += (f"it is not DICOM, so the choice of series {choice.series} was not used.",)
+    has_one = raster.channels == 1 and (raster.frames == 1 or choice.frame is not None or every_frame)
+    if choice.shared_channel and choice.channel and has_one:
+        notes += (f"it has one channel, so --channel {choice.channel} applies only to supports with several.",)
+    warnings = tuple(f"{name}: {note}" for note in notes)
+    volumes = []
+    for index, array in choice.pick(raster, every_frame=every_frame).items():
+        frame = index if raster.frames > 1 else None
+        voxels = intensities_of(array)
+        volumes.append(Volume(voxels, raster.grid, name, warnings, header, frame, modality, header.slice_positions))
+    return [checked(volume) for volume in volumes]
 
 
 def intensities_of(array: NDArray) -> NDArray:
