@@ -11,7 +11,10 @@ from segbanana.evaluation.statistics import spearman
 
 from .baselines.drawn import drawing_plane, drawn_slices
 from .candidates import recorded_choices, shortfalls
-from .tasks import folds_of
+from .off_centre import ellipsoid_dice
+from .tasks import OFF_CENTRE, folds_of
+
+CUT_AROUND_LABELS = ("sarcoma",)
 
 
 def segment(fold: Fold, drawn: bool) -> Result:
@@ -23,7 +26,7 @@ def segment(fold: Fold, drawn: bool) -> Result:
 
 
 def measure(task: str, options: argparse.Namespace) -> None:
-    folds = folds_of(task, options.supports)[: options.queries]
+    folds = folds_of(task, options.supports, options.channel)[: options.queries]
     if options.calibrate:
         calibrate(folds[0].supports)
     scores, calibrated = [], set()
@@ -48,6 +51,8 @@ def measure(task: str, options: argparse.Namespace) -> None:
         f"volume estimate off by {fmean(errors):.3f}, kept candidate {fmean(lost or [0]):.3f} under the best.",
         flush=True,
     )
+    if task.removesuffix(OFF_CENTRE) in CUT_AROUND_LABELS:
+        print(f"A centred ellipsoid, without looking at the image: Dice {ellipsoid_dice(folds):.3f}.", flush=True)
 
 
 def main() -> None:
@@ -55,6 +60,7 @@ def main() -> None:
     parser.add_argument("tasks", nargs="+", help="folders in SEGBANANA_DATA that hold supports/ and queries/")
     parser.add_argument("--supports", metavar="TASK", help="take another task's supports")
     parser.add_argument("--queries", type=int, metavar="N", help="only the first N queries")
+    parser.add_argument("--channel", type=int, metavar="N", help="one channel alone, of a task with several")
     parser.add_argument("--drawn", action="store_true", help="three drawn slices a label in place of supports")
     parser.add_argument("--calibrate", action="store_true", help="calibrate first; the cache keeps that for later runs")
     options = parser.parse_args()
