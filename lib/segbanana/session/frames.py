@@ -9,11 +9,11 @@ from typing import Any, Literal
 from segbanana.context import RunContext
 from segbanana.datasets.folder import read_supports
 from segbanana.errors import InputError
-from segbanana.imaging.io import ImageSource, LabelSource
+from segbanana.imaging.io import ImageSource, LabelSource, read_channels
+from segbanana.imaging.io.channel_files import channel_files
 from segbanana.imaging.io.choice import Choice
 from segbanana.imaging.io.labelmaps import has_frames
 from segbanana.imaging.io.values import with_unique_values
-from segbanana.imaging.io.volumes import read_chosen
 from segbanana.imaging.labels import Label
 from segbanana.imaging.volume import Volume
 from segbanana.session.outputs import Outputs, check_output, write_outputs
@@ -40,10 +40,11 @@ class Frames:
         skills: SkillFiles = None,
         **guidance: Any,
     ) -> None:
-        self.volumes = chosen_frames(image, series, channel, frame, has_supports=bool(supports))
-        self._inputs = (*paths_of(image, supports), *label_paths(drawn))
-        self._settings = settings or Settings()
         cases = read_supports(supports, channel=channel) if supports else None
+        count = cases.channel_count if cases else 1
+        self.volumes = chosen_frames(image, series, channel, frame, has_supports=bool(supports), channels=count)
+        self._inputs = (*paths_of(image, supports), *channel_files(image).values(), *label_paths(drawn))
+        self._settings = settings or Settings()
         self._guidance = {"supports": cases, "drawn": drawn, "skills": skill_files(skills, supports), **guidance}
         self._first: Session | None = self._session(self.volumes[0], self._settings)
         later = (self._session(volume, self._settings).estimate() for volume in self.volumes[1:])
@@ -112,9 +113,10 @@ def chosen_frames(
     frame: int | Literal["all"] | None,
     *,
     has_supports: bool,
+    channels: int = 1,
 ) -> list[Volume]:
     choice = Choice(series, channel, None if frame == "all" else frame, shared_channel=has_supports)
-    return read_chosen(image, choice, every_frame=frame == "all")
+    return read_channels(image, channels, choice, every_frame=frame == "all")
 
 
 def with_one_table(results: Sequence[Result]) -> list[Result]:

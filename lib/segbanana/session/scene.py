@@ -9,6 +9,7 @@ from numpy.typing import NDArray
 
 from segbanana.datasets.case import SupportCase
 from segbanana.datasets.stack import LabelledStack
+from segbanana.datasets.support_set import SupportSet
 from segbanana.errors import Flag, InputError
 from segbanana.imaging.guidance import drawn_plane
 from segbanana.imaging.segmentation import Segmentation
@@ -18,6 +19,18 @@ from segbanana.imaging.windowing import FULL_RANGE, Window, ct_window, is_hounsf
 
 AXIAL_BIAS = 0.9
 _IS_CT: WeakKeyDictionary[Volume, bool] = WeakKeyDictionary()
+
+
+def with_shared_channels(volume: Volume, supports: SupportSet) -> tuple[Volume, SupportSet]:
+    """Both with only the channels that all have. The supports' warnings tell of any that were left out."""
+    if not supports.cases:
+        return volume, supports
+    count = min(1 + len(volume.others), supports.channel_count)
+    supports = supports.limited(count, volume.name)
+    if len(volume.others) < count:
+        return volume, supports
+    warning = f"The supports have {count} of the {len(volume.channels)} channels of {volume.name}. No other is used."
+    return replace(volume, others=volume.others[: count - 1]), replace(supports, warnings=(*supports.warnings, warning))
 
 
 def choose_plane(wish: str, volume: Volume, drawn: Segmentation | None, supports: Sequence[SupportCase]) -> Plane:

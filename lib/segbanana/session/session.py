@@ -14,9 +14,9 @@ from segbanana.datasets.support_set import SupportSet
 from segbanana.engines.choice import choose_engine
 from segbanana.errors import Flag, InputError
 from segbanana.imaging.guidance import Box, Click, marked_intensities
-from segbanana.imaging.io import ImageSource, LabelSource
+from segbanana.imaging.io import ImageSource, LabelSource, read_channels
+from segbanana.imaging.io.channel_files import channel_files
 from segbanana.imaging.io.choice import Choice
-from segbanana.imaging.io.volumes import read_chosen
 from segbanana.imaging.labels import Label
 from segbanana.imaging.slicing import Slicing
 from segbanana.imaging.windowing import Window
@@ -25,7 +25,7 @@ from segbanana.language.task import Task, UnclearTarget
 from segbanana.session.finishing import finish
 from segbanana.session.request import Request, named_in_words, nothing_to_segment, read_drawn, wanted_slices
 from segbanana.session.result import Result
-from segbanana.session.scene import choose_plane, stacked, windowed
+from segbanana.session.scene import choose_plane, stacked, windowed, with_shared_channels
 from segbanana.session.target import SkillFiles, Target, skill_files
 from segbanana.settings import Settings
 from segbanana.volume.engine import Estimate, Segmenter, Workload
@@ -58,8 +58,7 @@ class Session:
     ) -> None:
         self._settings = settings or Settings()
         self._engine = choose_engine(self._settings)
-        self._inputs = (*paths_of(image, supports), *label_paths(drawn))
-        (self.volume,) = read_chosen(image, Choice(series, channel, frame, shared_channel=bool(paths_of(supports))))
+        self._inputs = (*paths_of(image, supports), *channel_files(image).values(), *label_paths(drawn))
         cases = (
             supports
             if isinstance(supports, SupportSet)
@@ -67,6 +66,8 @@ class Session:
             if supports
             else SupportSet()
         )
+        choice = Choice(series, channel, frame, shared_channel=bool(paths_of(supports)))
+        self.volume, cases = with_shared_channels(read_channels(image, cases.channel_count, choice)[0], cases)
         self._labels = [labels] if isinstance(labels, str) else list(labels or ())
         text, model, banks = (target or "").strip(), self._settings.models.text, skill_files(skills, supports)
         self._target = Target(text, self.volume, cases.cases, model, banks, self._engine.reader) if text else None
