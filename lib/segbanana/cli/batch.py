@@ -70,7 +70,7 @@ def batch(
     from segbanana.cli.display import warn_of_missing_device
     from segbanana.cohort.batch.job import Options
     from segbanana.cohort.batch.listing import list_cases
-    from segbanana.cohort.batch.preparing import prepare
+    from segbanana.cohort.batch.preparing import channels_of, prepare
     from segbanana.cohort.batch.workers import dask_workers, own_process, require_dask
     from segbanana.engines.choice import choose_engine
     from segbanana.settings import load_settings
@@ -83,7 +83,8 @@ def batch(
         warn_of_missing_device(settings.device)
         choose_engine(settings).check_access()
     others = [path.resolve() for path in (output, output / "cases", supports, drawn) if path]
-    cases, warnings = list_cases(source, lambda cells: Options(**_options(given, cells)), drawn, others)
+    channels = channels_of(supports, channel)
+    cases, warnings = list_cases(source, lambda cells: Options(**_options(given, cells)), drawn, others, channels)
     job = prepare(
         cases,
         output,
@@ -92,6 +93,7 @@ def batch(
         skills=skills,
         ending=ending,
         channel=channel,
+        channels=channels,
         labels=label or [],
         target=target,
         slices=slice_range,

@@ -54,7 +54,7 @@ def cache(
         say(f"Any purge also removes what does not record its scan: {_amount(unowned)}.")
     if damaged := sum(count for _, count in found):
         say(
-            f"Warning: {damaged} of the DICOM series or files could not be read. If they were whole when they were "
+            f"Warning: {damaged} of the series or files could not be read. If they were whole when they were "
             "used, their entries are still there: purge a whole copy, or use --clear.",
             "yellow",
             stderr=True,

@@ -1,5 +1,6 @@
 """Find the scan of each mask in a batch's output, by listing the cases as the batch did."""
 
+from collections.abc import Mapping
 from pathlib import Path
 
 from segbanana.cohort.batch.job import Options
@@ -16,12 +17,18 @@ def is_batch(masks: Path) -> bool:
     return Folder(masks).state.is_dir()
 
 
+def _options(cells: Mapping[str, str]) -> Options:
+    return Options(series=cells.get("series"))
+
+
 def batch_pairs(source: Path, output: Path) -> tuple[list[MaskPair], list[str]]:
     """`source` is the folder or the case table that the batch was given."""
     folder, masks = Folder(output), dict[str, list[Path]]()
-    cases, warnings = list_cases(source, lambda cells: Options(series=cells.get("series")), others=[output.resolve()])
     for stem, files in files_by_stem(folder.cases).items():
         masks.setdefault(stem_of(stem), []).extend(files)
+    # Only the masks' names tell whether the batch took CASE_0000 and CASE_0001 for one case.
+    listings = [list_cases(source, _options, others=[output.resolve()], channels=count) for count in (1, 2)]
+    cases, warnings = max(listings, key=lambda listing: sum(case.stem in masks for case in listing[0]))
     pairs, reports = [], reports_in(folder.cases)
     for case in cases:
         saved = folder.read(case).saved

@@ -66,7 +66,7 @@ def find_masks(
         pairs.append(
             MaskPair(case, stem, own, files, datastore.names.get(stem, {}), told, dataset.choice(stem, channel))
         )
-    _, bare = unpaired(scans, found, {pair.stem for pair in pairs})
+    bare = unpaired(scans, found, {pair.stem for pair in pairs})
     shown = [shown_stem(stem, scans[stem][0], place) for place, stem in enumerate(bare, len(pairs) + 1)]
     return pairs, dataset, [f"Scans without a mask were left out: {some_of(shown)}."] if bare else []
 

@@ -14,13 +14,12 @@ from segbanana.datasets.case_reading import read_case
 from segbanana.datasets.coverage import coverage_path, read_coverage
 from segbanana.datasets.dataset_json import Dataset
 from segbanana.errors import InputError, SegBananaError
-from segbanana.imaging.io import LabelSource
+from segbanana.imaging.io import LabelSource, read_channels
 from segbanana.imaging.io.choice import Choice
 from segbanana.imaging.io.dicom.privacy import identifiers_in, redact
 from segbanana.imaging.io.labelmaps import has_frames
 from segbanana.imaging.io.opening import blaming, open_raster
 from segbanana.imaging.io.raster import RAS_TO_LPS
-from segbanana.imaging.io.volumes import read_chosen
 from segbanana.imaging.slicing import Plane, Slicing
 
 SCHEMA = 1
@@ -71,7 +70,7 @@ def _frames(pair: MaskPair, dataset: Dataset, choice: Choice, warnings: list[str
     # Few files tell frames from channels, so for a 3D mask a channel may pick from either.
     every = frame is None and (own.channel is None or has_frames(mask))
     chosen = Choice(series, own.channel, frame, shared_channel=True)
-    volumes = read_chosen(pair.images[0], chosen, every_frame=every)
+    volumes = read_channels(pair.images[0], 1, chosen, every_frame=every)
     if len(volumes) > 1 and not has_frames(mask):
         raise InputError(
             f"its scan has {len(volumes)} frames or channels, and its mask one. Say which with --frame N, or with "

@@ -12,6 +12,7 @@ from segbanana.cache import SCRATCH_PREFIX, VERSION, cache_folder, claims, entri
 from segbanana.cohort.export import Export
 from segbanana.errors import SegBananaError
 from segbanana.imaging.identity import scan_id
+from segbanana.imaging.io.channel_files import channel_files
 from segbanana.imaging.io.choice import Choice
 from segbanana.imaging.io.dicom.series import read_stack
 from segbanana.imaging.io.opening import blaming, decoding, open_raster
@@ -57,6 +58,12 @@ def owners_in(scan: Path) -> tuple[set[str], int]:
                 damaged += not series.damaged
         if not owners:  # one file, or else this explains what is wrong with the folder
             owners = _owners(open_raster(scan))
+    # The cache files all that comes from a case under its first channel, or under the one that was picked.
+    for file in set(channel_files(scan).values()) - {scan}:
+        try:
+            owners |= _owners(open_raster(file))
+        except Unusable:
+            damaged += 1
     return owners, damaged + len(export.unreadable)
 
 

@@ -59,7 +59,7 @@ def find_pairs(
             "Name each pair alike, as in images/case1.nii.gz and labels/case1.nii.gz."
         )
     cases = {case_of(stem, labels) for stem in used if case_of(stem, labels) != stem}
-    unlabelled = unpaired(images, used, cases)[1]
+    unlabelled = unpaired(images, used, cases)
     if orphans:
         warnings.append(f"Support labels without an image were left out: {some_of(orphans)}.")
     # A datastore holds the studies still to be labelled as well.

@@ -34,7 +34,6 @@ def case_of(image: str, masks: Collection[str]) -> str:
     return case if (case := _CHANNEL.sub("", image)) in masks else image
 
 
-def unpaired(images: Files, used: Collection[str], cases: Collection[str]) -> tuple[list[str], list[str]]:
-    """The images that are not `used`: the other channels of `cases`, and those without a mask."""
-    rest = [stem for stem in images if stem not in used]
-    return [x for x in rest if case_of(x, cases) in cases], [x for x in rest if case_of(x, cases) not in cases]
+def unpaired(images: Files, used: Collection[str], cases: Collection[str]) -> list[str]:
+    """The images without a mask: those that are neither `used` nor another channel of `cases`."""
+    return [stem for stem in images if stem not in used and case_of(stem, cases) not in cases]

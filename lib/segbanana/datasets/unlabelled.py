@@ -32,9 +32,7 @@ def list_scans(folder: str | os.PathLike[str], channels: int = 1) -> dict[str, P
     if not paths:
         raise InputError(f"{folder}: it holds no scan. Give the folder that holds the files or DICOM folders.")
     scans: dict[str, Path] = {}
-    for place, (path, case) in enumerate(
-        (by_case(paths, channels) if channels > 1 else dict.fromkeys(paths)).items(), 1
-    ):
+    for place, (path, case) in enumerate(by_case(paths, channels).items(), 1):
         name = shown_stem(case or split_ending(path.name)[0], path, place)
         scans[f"{name} ({place})" if name in scans else name] = path
     return scans

@@ -57,6 +57,8 @@ class Job(BaseModel, frozen=True):
     """The models' revisions."""
     supports: Path | None = None
     channel: int | None = None
+    channels: int = 1
+    """How many a case may have. Above 1, the files beside a case's image count as part of it."""
     labels: list[str] = []
     target: str | None = None
     skills: Path | None = None

@@ -17,12 +17,14 @@ from segbanana.cohort.batch.naming import (
     numbered,
     shown_name,
 )
+from segbanana.datasets.dataset_json import declared_channels
+from segbanana.datasets.unlabelled import NOT_SCANS, images_folder, is_mask
 from segbanana.errors import InputError
 from segbanana.imaging.io import split_ending
+from segbanana.imaging.io.channel_files import by_case
 from segbanana.tables import read_table
 
 COLUMNS = ("case", "image", "drawn", "series", "frame", "absent", "click", "box")
-_NOT_SCANS = ("labels", "labelsTr", "labelsTs", "masks", "segbanana", "__MACOSX", "@eaDir")
 _NOTHING = re.compile(r"na|n/a|#n/a|nan|null|none|-", re.IGNORECASE)
 _REMARK = re.compile(r"#.*|((grand |sub)?totals?|sum|mean|average|count)\b[^/\\]*", re.IGNORECASE)
 
@@ -32,14 +34,18 @@ def list_cases(
     options_of: Callable[[Mapping[str, str]], Options],
     drawn: Path | None = None,
     others: Collection[Path] = (),
+    channels: int = 1,
 ) -> tuple[list[Case], list[str]]:
-    """The cases, and warnings. `options_of` reads a row's cells, and `others` are folders that hold no case."""
+    """The cases, and warnings. `options_of` reads a row's cells, and `others` are folders that hold no case.
+
+    If a case may have several `channels`, a folder's CASE_0000, CASE_0001 and so on are one case.
+    """
     if not source.exists():
         raise InputError(f"{source}: no such folder or table. Check the path.")
     if source.is_file() and (split_ending(source.name)[1] or holds_dicom(source)):
         raise InputError("That is one scan. Give a folder of scans or a CSV table, or use `segbanana segment`.")
     try:
-        entries, warnings = _folder_entries(source, others) if source.is_dir() else _table_entries(source)
+        entries, warnings = _folder_entries(source, others, channels) if source.is_dir() else _table_entries(source)
         if not entries:
             remedy = "Give the folder that holds the files or DICOM folders, or a table of their paths."
             raise InputError(f"{source}: it lists no scan. {remedy}")
@@ -65,23 +71,24 @@ def list_cases(
     return cases, warnings
 
 
-def _folder_entries(source: Path, others: Collection[Path]) -> tuple[list[Entry], list[str]]:
-    folder = next((source / name for name in ("images", "imagesTs", "imagesTr") if (source / name).is_dir()), source)
+def _folder_entries(source: Path, others: Collection[Path], channels: int) -> tuple[list[Entry], list[str]]:
+    folder = images_folder(source)
     entries, skipped, loose = [], [], Counter[str]()
     # By the names themselves: Windows would order paths in another way, and shards must agree.
     paths = sorted((path for path in folder.iterdir() if not path.name.startswith(".")), key=lambda path: path.name)
+    cases = by_case(paths, max(channels, declared_channels(source)))
     for place, path in enumerate(paths, 1):
-        stem, ending = split_ending(path.name)
-        if path.name in _NOT_SCANS or path.resolve() in others or path.name.upper() == "DICOMDIR":
+        ending = split_ending(path.name)[1]
+        if path.name in NOT_SCANS or path.resolve() in others or path.name.upper() == "DICOMDIR":
             continue
-        if path.is_file() and (ending == ".seg.nrrd" or (ending and _is_result(folder, stem))):
+        if path not in cases or (path.is_file() and is_mask(path)):
             continue
         if holds_dicom(path):
             loose[dicom_header(path)[1] if path.is_file() else ""] += 1
         elif path.is_dir() or not ending:
             skipped += [str(place)] * path.is_dir()
             continue
-        entries.append(Entry(f"item {place} of the folder", path.absolute()))
+        entries.append(Entry(f"item {place} of the folder", path.absolute(), stem=cases[path]))
     if any(count > 1 for series, count in loose.items() if series):
         raise InputError(
             "The folder holds the files of a DICOM series itself, and each would be taken for a scan.\n"
@@ -89,10 +96,6 @@ def _folder_entries(source: Path, others: Collection[Path]) -> tuple[list[Entry]
         )
     warning = f"Folders without DICOM files were left out: item {', '.join(skipped[:10])}, in order of name."
     return entries, [warning] * bool(skipped)
-
-
-def _is_result(folder: Path, stem: str) -> bool:
-    return any((folder / f"{stem}{frame}.report.json").exists() for frame in ("", ".frame-0", ".frame-00"))
 
 
 def _table_entries(path: Path) -> tuple[list[Entry], list[str]]:
@@ -130,7 +133,8 @@ def _add_drawn(entries: list[Entry], names: list[tuple[str, str]], drawn: Path) 
     for file in drawn.iterdir() if drawn.is_dir() else ():
         if split_ending(file.name)[1] or file.is_dir():
             files.setdefault(case_key(split_ending(file.name)[0]), []).append(file)
-    found = [files.get(case_key(own)) or files.get(case_key(shown), []) for own, shown in names]
+    ways = [(*both, *[f"{entry.stem}_0000"] * bool(entry.stem)) for entry, both in zip(entries, names, strict=True)]
+    found = [next((files[key] for key in map(case_key, each) if key in files), []) for each in ways]
     found = found if drawn.is_dir() else [[drawn]] * len(names)
     if not any(found):
         raise InputError(f"{drawn}: no labelmap in it has a case's name. Name each as its scan, or use a case table.")

@@ -24,6 +24,8 @@ class Entry:
     image: Path | None
     cells: Mapping[str, str] = field(default_factory=dict)
     drawn: Path | None = None
+    stem: str | None = None
+    """The case's, where the image is only its first channel."""
 
 
 def names_of(entries: list[Entry], source: Path) -> list[str]:
@@ -47,7 +49,7 @@ def _name(entry: Entry, folders: int, whole: bool = False) -> str:
         return unicodedata.normalize("NFC", entry.cells.get("case", entry.place))
     *above, last = entry.image.parts[-1 - folders :]
     chosen = [f"{key}-{entry.cells[key]}" for key in ("series", "frame") if key in entry.cells]
-    name = "-".join([*above, last.replace(".", "-") if whole else split_ending(last)[0] or last, *chosen])
+    name = "-".join([*above, last.replace(".", "-") if whole else entry.stem or split_ending(last)[0] or last, *chosen])
     return unicodedata.normalize("NFC", name.encode(errors="replace").decode())
 
 

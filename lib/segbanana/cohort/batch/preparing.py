@@ -9,11 +9,20 @@ from segbanana import __version__
 from segbanana.cohort.batch.changes import shared_recipe
 from segbanana.cohort.batch.job import Case, Job
 from segbanana.cohort.batch.state import Folder
+from segbanana.datasets.dataset_json import declared_channels
+from segbanana.datasets.folder import read_supports
 from segbanana.engines.choice import choose_engine
 from segbanana.errors import InputError
 from segbanana.imaging.io.endings import WRITABLE
 from segbanana.models.weights import find_weights
 from segbanana.settings import Settings
+
+
+def channels_of(supports: Path | None, channel: int | None) -> int:
+    """As `Job.channels`. To choose a channel is to say that there are several."""
+    if channel is not None:
+        return max(channel + 1, 2)
+    return max(read_supports(supports).channel_count, declared_channels(supports)) if supports else 1
 
 
 def prepare(

@@ -19,6 +19,7 @@ from segbanana.cohort.batch.summing import measured_rows, saved_from
 from segbanana.engines.gemini.account import Account
 from segbanana.errors import InputError, ModelError, SegBananaError
 from segbanana.imaging.guidance import Box, Click
+from segbanana.imaging.io.channel_files import channel_files
 from segbanana.imaging.io.dicom.privacy import identifiers_in, redact
 from segbanana.imaging.io.nifti import loses_tilt
 from segbanana.imaging.io.raster import Header
@@ -94,7 +95,9 @@ class _Attempt:
             raise InputError(case.fault)
         if record.starts >= MOST_STARTS:
             raise SegBananaError(DIED)
-        record.inputs = [content_of(path, record.inputs) for path in (case.image, case.drawn) if path]
+        beside = channel_files(case.image, self._job.channels).values() if self._job.channels > 1 else ()
+        paths = dict.fromkeys((case.image, *beside))
+        record.inputs = [content_of(path, record.inputs) for path in (*paths, case.drawn) if path]
         inputs = [each.hash for each in record.inputs]
         if saved:
             if corrected := self._corrected(saved, inputs):
@@ -189,7 +192,12 @@ class _Attempt:
         if basis != record.measured:
             self._start()
             volumes = volumes or chosen_frames(
-                case.image, case.options.series, job.channel, case.options.frame, has_supports=bool(job.supports)
+                case.image,
+                case.options.series,
+                job.channel,
+                case.options.frame,
+                has_supports=bool(job.supports),
+                channels=job.channels,
             )
             record.rows, record.remarks = measured_rows(case.name, volumes, path, saved.labels)
             record.measured = basis

@@ -8,6 +8,7 @@ from pathlib import Path
 
 import nibabel as nib
 import SimpleITK as sitk
+from PIL import Image
 
 from segbanana.imaging.io import endings
 
@@ -34,29 +35,33 @@ def channel_files(source: object, wanted: int = 1) -> dict[int, Path]:
         files = {n: file for n in range(most + 1) if (file := channel_file(source, n)) and file.is_file()}
     except OSError:  # reading the scan explains a closed folder
         return {}
-    if 0 not in files or most in files or Path(str(source)) not in files.values() or _has_fourth_axis(files[0]):
+    if 0 not in files or most in files or Path(str(source)) not in files.values() or _has_own_channels(files[0]):
         return {}
     return files
 
 
 def by_case(paths: Iterable[Path], wanted: int) -> dict[Path, str | None]:
-    """Without the further channels' files. A first channel's file has its case's name, and any other scan None."""
+    """Without the further channels' files. A first channel's file has its case's name, and any other scan None.
+
+    Where one channel is `wanted`, nothing says that the numbers count channels, so each file is a scan.
+    """
     cases: dict[Path, str | None] = {}
     for path in paths:
-        if not (files := channel_files(path, wanted)):
+        if wanted < 2 or not (files := channel_files(path, wanted)):
             cases[path] = None
         elif path == files[0]:
             cases[path] = endings.stem_of(path.name).removesuffix("_0000")
     return cases
 
 
-def _has_fourth_axis(path: Path) -> bool:
-    """From the header alone, since whole folders are asked."""
+def _has_own_channels(path: Path) -> bool:
+    """Or frames, or colours. From the header alone, since whole folders are asked."""
     try:
         if endings.split_ending(path.name)[1] in endings.NIFTI:
             return math.prod(getattr(nib.load(path), "shape", ())[3:]) > 1
         if endings.split_ending(path.name)[1] in endings.PICTURES:
-            return False  # grey pictures are often stored as colour
+            with Image.open(path) as picture:
+                return Image.getmodebase(picture.mode) != "L"
         reader = sitk.ImageFileReader()
         reader.SetFileName(str(path))
         reader.ReadImageInformation()

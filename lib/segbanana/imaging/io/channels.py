@@ -53,8 +53,6 @@ def _picked(source: ImageSource, count: int, choice: Choice, every_frame: bool) 
 
 def _from_files(files: dict[int, Path], count: int, choice: Choice, required: bool) -> Volume:
     (volume,) = read_chosen(files[0], choice)
-    if volume.is_colour:
-        return volume
     for number in range(1, count):
         path = channel_file(files[0], number) or Path()
         try:
@@ -93,8 +91,8 @@ def _from_axis(source: Source, count: int, choice: Choice, every_frame: bool) ->
 
 
 def _joined(volume: Volume, other: Volume) -> Volume:
-    if other.is_colour:
-        raise Unusable("it is in colour, but a channel is grey. Export it again.")
+    if volume.is_colour or other.is_colour:
+        raise Unusable("a colour image cannot be one of several channels. Export each in grey.")
     if not other.grid.matches(volume.grid):
         raise Unusable(f"it is {other.grid}, but {volume.name} is {volume.grid}. Resample it onto that grid.")
     warnings = tuple(dict.fromkeys((*volume.warnings, *other.warnings)))
