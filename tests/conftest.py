@@ -90,3 +90,11 @@ def weights_hashed_once():
 def drawn_only(monkeypatch):
     """Runs keep what was drawn and predict nothing, so that no model loads."""
     monkeypatch.setattr("segbanana.volume.guided.GuidedRois._start", lambda *_: None)
+
+
+@pytest.fixture(scope="session")
+def model(tmp_path_factory):
+    """The folder of a network that was fitted to the phantoms. A test that changes it must take a copy."""
+    from fitted import fitted_model
+
+    return fitted_model(tmp_path_factory)

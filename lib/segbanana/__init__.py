@@ -1,4 +1,4 @@
-"""Label a scan without training a model."""
+"""Label a study of scans with as little effort as possible."""
 
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
@@ -13,6 +13,7 @@ if TYPE_CHECKING:
     from segbanana.session.session import Session, segment
     from segbanana.session.target import UnclearTarget
     from segbanana.settings import Settings
+    from segbanana.training.training import train
 
 __version__ = "0.1.0"
 __all__ = [
@@ -30,6 +31,7 @@ __all__ = [
     "UnclearTarget",
     "calibrate",
     "segment",
+    "train",
 ]
 
 # Imported on first use, so that `segbanana --help` does not wait for them.
@@ -40,6 +42,7 @@ _LAZY = {
     "Session": "session.session",
     "segment": "session.session",
     "calibrate": "session.calibrating",
+    "train": "training.training",
     "Settings": "settings",
     "UnclearTarget": "session.target",
 }

@@ -27,6 +27,7 @@ class ModelSettings(_Section):
     dino: str = Field(min_length=1)
     sam: str = Field(min_length=1)
     text: str = Field(min_length=1)
+    encoder: str = Field(min_length=1)
 
 
 class AgentSettings(_Section):

@@ -29,7 +29,7 @@ def judge(masks, votes, support):
 
 
 def edit(mask, correction):
-    return LocalEditor(None, ()).edit([EditRequest(task(), {"a": mask}, correction)])[0]
+    return LocalEditor(lambda: None, ()).edit([EditRequest(task(), {"a": mask}, correction)])[0]
 
 
 def test_registration_recovers_a_shift_and_a_change_of_size():

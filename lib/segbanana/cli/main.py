@@ -18,6 +18,7 @@ from segbanana.cli.importing import import_
 from segbanana.cli.measure import measure
 from segbanana.cli.segment import segment
 from segbanana.cli.serve import serve
+from segbanana.cli.train import train
 
 app = typer.Typer(
     add_completion=False,
@@ -30,6 +31,7 @@ app.command()(explained(demo))
 app.command()(explained(segment))
 app.command("import")(explained(import_))
 app.command()(explained(batch))
+app.command()(explained(train))
 app.command()(explained(measure))
 app.command()(explained(evaluate))
 app.command()(explained(calibrate))
@@ -52,7 +54,7 @@ def _options(
         bool, typer.Option("--version", callback=_print_version, is_eager=True, help="Show the version and exit.")
     ] = False,
 ) -> None:
-    """Segment any structure in a scan without training a model, and learn which slices to check.
+    """Segment any structure in a scan from a few examples, and learn which slices to check.
 
     For research use only: not a medical device.
     """

@@ -17,6 +17,10 @@ Trajectories = Annotated[
 ]
 Channel = Annotated[int | None, typer.Option(metavar="N", min=0, help="One channel of several, from 0.")]
 Device = Annotated[Literal["auto", "cpu", "cuda", "mps"] | None, typer.Option(help="Where the models run.")]
+Minutes = Annotated[float | None, typer.Option(metavar="N", help="How long to train. Default: 10.")]
+Steps = Annotated[int | None, typer.Option(metavar="N", help="Train for so many steps instead. Such a run repeats.")]
+Seed = Annotated[int, typer.Option(metavar="N", help="Of the random numbers in training.")]
+Model = Annotated[Path | None, typer.Option("--model", metavar="MODEL", help="A folder that `segbanana train` wrote.")]
 PlaneName = Literal["auto", "axial", "coronal", "sagittal"]
 Skills = Annotated[
     Path | None, typer.Option(metavar="FILE", help="A bank of wordings. Default: skills.json in the supports' folder.")

@@ -10,6 +10,7 @@ from segbanana.cli.options import (
     Channel,
     Config,
     Device,
+    Model,
     Skills,
     Supports,
     Trajectories,
@@ -33,6 +34,7 @@ def segment(
         ),
     ] = None,
     supports: Supports = None,
+    model: Model = None,
     drawn: Annotated[
         Path | None, Option(metavar="LABELMAP", help="Slices you drew on this scan. They are kept, and guide the rest.")
     ] = None,
@@ -54,7 +56,7 @@ def segment(
     trajectories: Trajectories = False,
     overwrite: shared.Overwrite = False,
 ) -> None:
-    """Segment a scan from labelled cases, drawn slices, clicks, words, or several of them."""
+    """Segment a scan from labelled cases, a model, drawn slices, clicks, words, or several of them."""
     absent_slices, slice_range = parse_absent(absent or []), None if slices is None else parse_slices(slices)
     clicks, boxes = [parse_click(text) for text in click or []], [parse_box(text) for text in box or []]
     which = None if frame is None else parse_frame(frame)
@@ -70,6 +72,7 @@ def segment(
     frames = Frames(
         image,
         supports=supports,
+        model=model,
         drawn=drawn,
         absent=absent_slices,
         clicks=[Click(*each) for each in clicks],

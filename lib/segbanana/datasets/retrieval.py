@@ -56,6 +56,16 @@ def is_in_distribution(query: Vectors, supports: Vectors, cases: Sequence[object
     return bool((query @ supports.T).max() >= IN_DISTRIBUTION_ABOVE * usual)
 
 
+class NeighbourRetriever:
+    """Without labelled cases, the only supports are the scan's own slices."""
+
+    def retrieve(self, requests: Sequence[RetrievalRequest]) -> list[SupportSets]:
+        return [
+            tuple(request.task.neighbours[n :: request.sets] or request.task.neighbours for n in range(request.sets))
+            for request in requests
+        ]
+
+
 class SliceRetriever:
     """Empty slices stay in the pool: they are what teaches "not here"."""
 

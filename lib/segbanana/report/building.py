@@ -16,9 +16,7 @@ from segbanana.report.ratings import Ratings
 from segbanana.report.schema import SCHEMA, LabelEntry, Report, SliceEntry, SupportEntry, TargetEntry, rounded
 from segbanana.report.summary import summarise
 
-OUT_OF_DISTRIBUTION = (
-    "This scan does not look like the supports: check that they show the same anatomy and kind of image."
-)
+OUT_OF_DISTRIBUTION = "This scan does not look like the {}: check that they show the same anatomy and kind of image."
 TOO_SMALL = "{} is drawn too thin, or in pieces too far apart, to be followed. Give each piece a label of its own."
 PARTIAL = "The result is partial: what is not marked may still be there."
 
@@ -34,6 +32,7 @@ class RunFacts:
     run_warnings: Sequence[str]
     steps: Sequence[Mapping[str, Any]]
     cut_short: bool = False
+    model: Mapping[str, Any] | None = None
     target: TargetEntry | None = None
     renamed: Mapping[str, str] = field(default_factory=dict)
     """The labels whose name in the output is not the one that the run knew."""
@@ -46,7 +45,7 @@ def build_report(
     slicings = {case.case: case.slicing for case in (query, *supports)}
     slices = [_entry(index, ratings, slicings, volume, renamed) for index in range(slicing.shape[0])]
     complete = not (ratings.any_failed or run.cut_short)
-    unlike = [OUT_OF_DISTRIBUTION] * ratings.out_of_distribution
+    unlike = [OUT_OF_DISTRIBUTION.format("model's cases" if run.model else "supports")] * ratings.out_of_distribution
     quality = ratings.label_quality
     if complete:
         found = [name for name in quality if output.masks[renamed.get(name, name)].count]
@@ -74,6 +73,7 @@ def build_report(
             "engine": run.settings["engine"],
             "models": run.revisions,
             "supports": {case.case: case.digest for case in supports},
+            **({"model": dict(run.model)} if run.model else {}),
         },
         settings=run.settings,
         usage=run.usage,

@@ -47,6 +47,7 @@ def finish(
         run_warnings=[*log.warnings, *asked.warnings],
         steps=[*(step for roi, _ in found.rois for step in roi.trace), *rated, *log.steps],
         cut_short=log.cut_short,
+        model=log.model,
         target=asked.entry,
         renamed=asked.renamed,
     )

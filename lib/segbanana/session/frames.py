@@ -7,7 +7,6 @@ from pathlib import Path
 from typing import Any, Literal
 
 from segbanana.context import RunContext
-from segbanana.datasets.folder import read_supports
 from segbanana.errors import InputError
 from segbanana.imaging.io import ImageSource, LabelSource, read_channels
 from segbanana.imaging.io.channel_files import channel_files
@@ -16,9 +15,11 @@ from segbanana.imaging.io.labelmaps import has_frames
 from segbanana.imaging.io.values import with_unique_values
 from segbanana.imaging.labels import Label
 from segbanana.imaging.volume import Volume
+from segbanana.models.fitted.folder import ModelSource
 from segbanana.session.outputs import Outputs, check_output, write_outputs
 from segbanana.session.result import Result
 from segbanana.session.session import Session, label_paths, paths_of
+from segbanana.session.sources import Sources
 from segbanana.session.target import SkillFiles, skill_files
 from segbanana.settings import Settings
 from segbanana.volume.engine import Estimate
@@ -32,6 +33,7 @@ class Frames:
         image: ImageSource,
         *,
         supports: str | os.PathLike[str] | None = None,
+        model: ModelSource | None = None,
         drawn: LabelSource | None = None,
         series: int | str | None = None,
         channel: int | None = None,
@@ -40,12 +42,17 @@ class Frames:
         skills: SkillFiles = None,
         **guidance: Any,
     ) -> None:
-        cases = read_supports(supports, channel=channel) if supports else None
-        count = cases.channel_count if cases else 1
-        self.volumes = chosen_frames(image, series, channel, frame, has_supports=bool(supports), channels=count)
-        self._inputs = (*paths_of(image, supports), *channel_files(image).values(), *label_paths(drawn))
+        sources = Sources.read(supports, model, channel)
+        self.volumes = sources.frames(image, series, frame)
+        self._inputs = (*paths_of(image, supports, model), *channel_files(image).values(), *label_paths(drawn))
         self._settings = settings or Settings()
-        self._guidance = {"supports": cases, "drawn": drawn, "skills": skill_files(skills, supports), **guidance}
+        self._guidance = {
+            "supports": sources.supports,
+            "model": sources.model,
+            "drawn": drawn,
+            "skills": skill_files(skills, supports),
+            **guidance,
+        }
         self._first: Session | None = self._session(self.volumes[0], self._settings)
         later = (self._session(volume, self._settings).estimate() for volume in self.volumes[1:])
         self._estimates = [self._first.estimate(), *later]

@@ -16,6 +16,7 @@ from segbanana.imaging.segmentation import Segmentation
 from segbanana.imaging.slicing import OBLIQUE_DEGREES, PLANES, Plane, Slicing, acquired_plane, plane_across
 from segbanana.imaging.volume import Volume
 from segbanana.imaging.windowing import FULL_RANGE, Window, ct_window, is_hounsfield
+from segbanana.models.fitted.folder import FittedModel
 
 AXIAL_BIAS = 0.9
 _IS_CT: WeakKeyDictionary[Volume, bool] = WeakKeyDictionary()
@@ -33,8 +34,14 @@ def with_shared_channels(volume: Volume, supports: SupportSet) -> tuple[Volume, 
     return replace(volume, others=volume.others[: count - 1]), replace(supports, warnings=(*supports.warnings, warning))
 
 
-def choose_plane(wish: str, volume: Volume, drawn: Segmentation | None, supports: Sequence[SupportCase]) -> Plane:
-    """As told; else as drawn; else as the supports were drawn; else as acquired; else across the thinnest way."""
+def choose_plane(
+    wish: str,
+    volume: Volume,
+    drawn: Segmentation | None,
+    supports: Sequence[SupportCase],
+    model: FittedModel | None = None,
+) -> Plane:
+    """As told; else as drawn; as the model or the supports have it; as acquired; else across the thinnest way."""
     if wish not in ("auto", *PLANES):
         raise InputError(Flag("--plane"), f": expected auto, axial, coronal or sagittal, got {wish!r}.")
     acquired = acquired_plane(volume.grid)
@@ -50,6 +57,8 @@ def choose_plane(wish: str, volume: Volume, drawn: Segmentation | None, supports
         return next(plane for plane in PLANES if plane == wish)
     if drawn and (plane := drawn_plane(drawn)):
         return plane
+    if model:
+        return model.manifest.plan.slicing(volume).plane
     axes = [(case, covered.axis) for case in supports for covered in case.coverage.values()]
     if axes and all(axis is not None for _, axis in axes):
         return _commonest([plane_across(case.volume.grid, axis) for case, axis in axes if axis is not None])

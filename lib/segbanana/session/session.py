@@ -8,27 +8,26 @@ from pathlib import Path
 from typing import Any
 
 from segbanana.context import RunContext
-from segbanana.datasets.folder import read_supports
 from segbanana.datasets.stack import LabelledStack
-from segbanana.datasets.support_set import SupportSet
 from segbanana.engines.choice import choose_engine
 from segbanana.errors import Flag, InputError
 from segbanana.imaging.guidance import Box, Click, marked_intensities
-from segbanana.imaging.io import ImageSource, LabelSource, read_channels
+from segbanana.imaging.io import ImageSource, LabelSource
 from segbanana.imaging.io.channel_files import channel_files
-from segbanana.imaging.io.choice import Choice
 from segbanana.imaging.labels import Label
 from segbanana.imaging.slicing import Slicing
 from segbanana.imaging.windowing import Window
 from segbanana.language.names import exact_label
 from segbanana.language.task import Task, UnclearTarget
+from segbanana.models.fitted.folder import ModelSource
 from segbanana.session.finishing import finish
 from segbanana.session.request import Request, named_in_words, nothing_to_segment, read_drawn, wanted_slices
 from segbanana.session.result import Result
 from segbanana.session.scene import choose_plane, stacked, windowed, with_shared_channels
+from segbanana.session.sources import Sources, SupportSource
 from segbanana.session.target import SkillFiles, Target, skill_files
 from segbanana.settings import Settings
-from segbanana.volume.engine import Estimate, Segmenter, Workload
+from segbanana.volume.engine import Estimate, Scene, Segmenter, Workload
 
 SEGMENTED_AT = 0.98
 """For the progress bar."""
@@ -41,7 +40,8 @@ class Session:
         self,
         image: ImageSource,
         *,
-        supports: str | os.PathLike[str] | SupportSet | None = None,
+        supports: SupportSource | None = None,
+        model: ModelSource | None = None,
         drawn: LabelSource | None = None,
         absent: Mapping[str, Iterable[int]] | None = None,
         clicks: Sequence[Click] = (),
@@ -58,21 +58,17 @@ class Session:
     ) -> None:
         self._settings = settings or Settings()
         self._engine = choose_engine(self._settings)
-        self._inputs = (*paths_of(image, supports), *channel_files(image).values(), *label_paths(drawn))
-        cases = (
-            supports
-            if isinstance(supports, SupportSet)
-            else read_supports(Path(supports), channel=channel)
-            if supports
-            else SupportSet()
-        )
-        choice = Choice(series, channel, frame, shared_channel=bool(paths_of(supports)))
-        self.volume, cases = with_shared_channels(read_channels(image, cases.channel_count, choice)[0], cases)
+        self._inputs = (*paths_of(image, supports, model), *channel_files(image).values(), *label_paths(drawn))
+        sources = Sources.read(supports, model, channel)
+        self.volume, cases = with_shared_channels(sources.frames(image, series, frame)[0], sources.supports)
+        self._model = sources.model
+        if self._model:
+            self._model.check(self.volume)
         self._labels = [labels] if isinstance(labels, str) else list(labels or ())
-        text, model, banks = (target or "").strip(), self._settings.models.text, skill_files(skills, supports)
-        self._target = Target(text, self.volume, cases.cases, model, banks, self._engine.reader) if text else None
+        text, embedder, banks = (target or "").strip(), self._settings.models.text, skill_files(skills, supports)
+        self._target = Target(text, self.volume, cases.cases, embedder, banks, self._engine.reader) if text else None
         drawing = None if drawn is None else read_drawn(drawn, self.volume, cases.labels, self._labels)
-        slicing = Slicing.of(self.volume.grid, choose_plane(plane, self.volume, drawing, cases.cases))
+        slicing = Slicing.of(self.volume.grid, choose_plane(plane, self.volume, drawing, cases.cases, self._model))
         self._wanted = wanted_slices(slices, slicing)
         self._supports = [stacked(case, slicing) for case in cases.cases]
         self._warnings = [*self.volume.warnings, *cases.warnings]
@@ -106,7 +102,7 @@ class Session:
         *supports, query = self._windowed(request, names)
         # A new label, such as lung beside liver, can widen the CT window, and that changes every feature.
         if self._segmenter is None or self._window != query.window:
-            self._segmenter = self._engine.segmenter(query, supports, self._wanted, context)
+            self._segmenter = self._engine.segmenter(Scene(query, supports, self._wanted, self._model), context)
             self._window = query.window
         found = self._segmenter.segment(names, request.guidance, context.span(0, SEGMENTED_AT))
         warnings = [*self._warnings, *found.support_warnings, *request.warnings, *request.ignored_marks()]
@@ -115,7 +111,8 @@ class Session:
             found,
             labels,
             settings=self._settings,
-            calibratable=self._engine.calibratable,
+            # Folds are run without a model, so they say nothing of masks that one had a part in.
+            calibratable=self._engine.calibratable and not self._model,
             target=self._target,
             warnings=[*warnings, *self._left_out(request, names), *found.log.device_warnings],
             usage=usage | ({"estimate": asdict(estimate)} if estimate else {}),
@@ -165,7 +162,8 @@ class Session:
         return windowed([*self._supports, query], names, clicked, named)
 
     def _is_guided(self, request: Request, name: str) -> bool:
-        return request.guides(name) or any(case.annotation.shows(name) for case in self._supports)
+        is_learnt = self._model is not None and name in self._model.names
+        return is_learnt or request.guides(name) or any(case.annotation.shows(name) for case in self._supports)
 
     def _chosen(self, request: Request) -> tuple[Label, ...]:
         """The labels asked for, or else all that have guidance. Raises InputError if any cannot be segmented."""

@@ -1,14 +1,15 @@
 """Group labels that lie together, and crop each group alike on the supports and on the query."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from itertools import combinations
 
 import numpy as np
 
 from segbanana.datasets.stack import LabelledStack
-from segbanana.imaging.segmentation import union
+from segbanana.imaging.annotation import Annotation
+from segbanana.imaging.segmentation import Mask, union
 from segbanana.imaging.view import View
 
 VoxelBox = tuple[slice, ...]
@@ -19,6 +20,7 @@ LEAST_PIXELS = 40
 MOST_SHRINK = 2.5
 """Labels share a crop unless that would show one of them this many times smaller."""
 SLICES_A_CASE = 24
+MOST_MASK_SIZE = 1024
 LEAST_MARGIN, TIGHT_MARGIN = 1.2, 1.1
 """Around a structure that is larger than usual; and around one that fills the slice, or a box that hardly grows."""
 DECOY_ABOVE = 1.5
@@ -53,6 +55,13 @@ def group_labels(labels: Sequence[str], cases: Sequence[LabelledStack]) -> list[
         groups = [first + second if group == first else group for group in groups if group != second]
 
 
+def with_boxes(stack: LabelledStack, boxes: Mapping[str, VoxelBox]) -> LabelledStack:
+    """As if each label filled its box, so that labels which are only located can be grouped and cropped."""
+    shape = stack.slicing.shape
+    masks = {k: Mask(shape, box, np.broadcast_to(True, [s.stop - s.start for s in box])) for k, box in boxes.items()}
+    return replace(stack, annotation=Annotation(shape, masks))
+
+
 def _least_side(stack: LabelledStack) -> float:
     return LEAST_PIXELS * min(stack.slicing.spacing[1:])
 
@@ -64,12 +73,16 @@ class Cropping:
     labels: tuple[str, ...]
     usual_mm: float | None = None
     """The group's side in the supports; None without supports."""
+    finest_mm: float | None = None
+    """The largest pixel that its masks may have."""
 
     @classmethod
-    def of(cls, labels: tuple[str, ...], supports: Sequence[LabelledStack]) -> "Cropping":
+    def of(
+        cls, labels: tuple[str, ...], supports: Sequence[LabelledStack], finest_mm: float | None = None
+    ) -> "Cropping":
         sides = [side_mm(case, box) for case in supports if (box := case.annotation.box(labels))]
         # In coarse steps, so that one more support seldom moves every crop and spoils the cached features.
-        return cls(labels, 2 ** (round(4 * math.log2(np.median(sides))) / 4) if sides else None)
+        return cls(labels, 2 ** (round(4 * math.log2(np.median(sides))) / 4) if sides else None, finest_mm)
 
     def view(self, stack: LabelledStack, box: VoxelBox) -> View:
         own, whole = side_mm(stack, box), stack.whole_crop
@@ -78,6 +91,9 @@ class Cropping:
         down, right = ((s.start + s.stop) / 2 * step for s, step in zip(box[1:], whole.spacing, strict=True))
         crop = replace(whole, centre=(down, right), side=min(side, max(whole.side, TIGHT_MARGIN * own)))
         extra = max(LEAST_SPAN_MARGIN, round(SPAN_MARGIN * (box[0].stop - box[0].start)))
+        if self.finest_mm and self.usual_mm:  # by the usual side, so that the supports' masks are of the same size
+            size = min(round(MARGIN * self.usual_mm / self.finest_mm), MOST_MASK_SIZE)
+            stack = replace(stack, mask_size=max(stack.mask_size, size))
         return stack.view(crop, range(max(box[0].start - extra, 0), min(box[0].stop + extra, stack.slicing.shape[0])))
 
     def around(self, stack: LabelledStack, boxes: Sequence[VoxelBox]) -> VoxelBox | None:

@@ -9,8 +9,19 @@ from segbanana.context import RunContext
 from segbanana.datasets.stack import LabelledStack
 from segbanana.imaging.guidance import Guidance
 from segbanana.language.resolver import Opinion
+from segbanana.models.fitted.folder import FittedModel
 from segbanana.settings import Settings
 from segbanana.volume.segmented import Segmented
+
+
+@dataclass(frozen=True)
+class Scene:
+    """A scan and its supports, sliced and windowed alike."""
+
+    query: LabelledStack
+    supports: Sequence[LabelledStack]
+    wanted: range
+    model: FittedModel | None = None
 
 
 @dataclass(frozen=True)
@@ -76,7 +87,7 @@ class Engine(Protocol):
         """Only an engine that has one can segment from words alone."""
 
     def needs_weights(self, *, guided: bool) -> bool:
-        """Whether the frozen local models will load. `guided` is False where there is nothing but words."""
+        """Whether the frozen local models will load. `guided` is False for nothing but words or a model."""
 
     def check_access(self) -> None:
         """Raises InputError where credentials are missing."""
@@ -84,6 +95,4 @@ class Engine(Protocol):
     def estimate(self, workload: Workload) -> Estimate | None:
         """None where a run costs nothing."""
 
-    def segmenter(
-        self, query: LabelledStack, supports: Sequence[LabelledStack], wanted: range, context: RunContext
-    ) -> Segmenter: ...
+    def segmenter(self, scene: Scene, context: RunContext) -> Segmenter: ...

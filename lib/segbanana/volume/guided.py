@@ -9,12 +9,12 @@ import numpy as np
 from segbanana.agent.task import SupportSlice
 from segbanana.agent.tools import Tools
 from segbanana.context import RunContext
-from segbanana.datasets.priors import Prior, prior_of
+from segbanana.datasets.priors import Prior
 from segbanana.datasets.stack import LabelledStack
 from segbanana.imaging.annotation import Annotation
 from segbanana.imaging.segmentation import bounding_box, union
 from segbanana.volume.consistency import send_back
-from segbanana.volume.cropping import SLICES_A_CASE, Cropping, VoxelBox, group_labels
+from segbanana.volume.cropping import SLICES_A_CASE, Cropping, VoxelBox, group_labels, with_boxes
 from segbanana.volume.roi import Roi
 from segbanana.volume.sweep import sweep_all, sweep_outward
 from segbanana.volume.workspace import Workspace
@@ -54,7 +54,7 @@ class GuidedRois:
         return [each.roi for each in self._fitted.values()]
 
     def can_find(self, label: str) -> bool:
-        return self._work.is_supported(label)
+        return self._work.can_find(label)
 
     def holding(self, label: str) -> FittedRoi | None:
         return next((each for labels, each in self._fitted.items() if label in labels), None)
@@ -91,17 +91,14 @@ class GuidedRois:
 
     def _start(self, labels: Sequence[str], context: RunContext) -> None:
         work, query = self._work, self._work.query
-        supported = [label for label in labels if work.is_supported(label)]
-        drawn = [label for label in labels if label not in supported and query.annotation.shows(label)]
-        priors = {label: prior_of(label, work.supports) for label in supported}
+        priors = {label: work.prior(label) for label in labels if work.can_find(label)}
         work.priors |= priors
         boxes: dict[str, VoxelBox] = {}
-        located = LOCATED_AT if supported else 0
-        if supported:
+        located = LOCATED_AT if priors else 0
+        if priors:
             boxes, in_distribution = self._toolkit.locate(query, work.supports, priors, context.span(0, located))
-            work.out_of_distribution |= set() if in_distribution else set(supported)
-        croppings = [Cropping.of(group, work.supports) for group in group_labels(supported, work.supports)]
-        croppings += [Cropping(group) for group in group_labels(drawn, [query])]
+            work.out_of_distribution |= set() if in_distribution else set(priors)
+        croppings = self._croppings(labels, boxes)
         for n, cropping in enumerate(croppings):
             found = cropping.around(query, [box for label, box in boxes.items() if label in cropping.labels])
             if box := union([found, query.annotation.box(cropping.labels)]):
@@ -111,12 +108,32 @@ class GuidedRois:
                     fitted = self._segmented(cropping, wider, part.span(1, 1))
                 self._fitted[cropping.labels] = fitted
                 work.followed(cropping.labels)
-        self._not_found = (self._not_found | set(supported)) - {k for group in self._fitted for k in group}
+        self._not_found = (self._not_found | set(priors)) - {k for group in self._fitted for k in group}
+
+    def _croppings(self, labels: Sequence[str], boxes: Mapping[str, VoxelBox]) -> list[Cropping]:
+        """Sized by the supports; else by where the model found the labels; else by their locked slices."""
+        work, query = self._work, self._work.query
+        supported = [label for label in labels if work.is_supported(label)]
+        learnt = [label for label in labels if label not in supported and label in boxes]
+        drawn = [label for label in labels if label not in (*supported, *learnt) and query.annotation.shows(label)]
+        found = with_boxes(query, {k: union([boxes[k], query.annotation.box([k])]) or boxes[k] for k in learnt})
+        sized = [(group, work.supports) for group in group_labels(supported, work.supports)]
+        sized += [(group, [found]) for group in group_labels(learnt, [found])]
+        return [
+            *(
+                Cropping.of(group, cases, work.finest_mm if work.learnt.keys() & group else None)
+                for group, cases in sized
+            ),
+            *(Cropping(group) for group in group_labels(drawn, [query])),
+        ]
 
     def _segmented(self, cropping: Cropping, box: VoxelBox, context: RunContext) -> FittedRoi:
         work, labels, has_supports = self._work, cropping.labels, cropping.usual_mm is not None
         view, cases = cropping.view(work.query, box), cropping.views(work.supports)
-        roi = Roi(view, labels, work.overlapping, work.wanted, has_supports, work.settings, cases)
+        # A network gives the same answer however often it is asked, and editing would load the frozen models.
+        alone = has_supports and not cases
+        settings = work.settings.model_copy(update={"rounds": 1}) if alone else work.settings
+        roi = Roi(view, labels, work.overlapping, work.wanted, has_supports, settings, cases)
         spatial_weight = max(work.priors.get(label, Prior()).spatial_weight for label in labels)
         fitted = FittedRoi(roi, self._toolkit.fit(roi, work.query, spatial_weight, context.span(0, FITTED_AT)))
         tools, sweeping = self.tools(fitted, context), context.span(FITTED_AT, SWEPT_AT)
@@ -124,7 +141,7 @@ class GuidedRois:
             sweep_all(roi, tools, sweeping)
         else:
             sweep_outward(roi, {label: roi.drawn_showing(label) for label in labels}, tools, sweeping)
-        if roi.settings.consistency:
+        if settings.consistency and not alone:
             send_back(roi, tools, context.span(SWEPT_AT, 1))
         return fitted
 

@@ -72,7 +72,7 @@ def regularise(roi: Roi, priors: Mapping[str, Prior], fusion: LabelFusion) -> Re
             locked = locks[label]
             # A range of slices may cut one structure into several parts.
             whole = len(roi.wanted) == len(roi.view.stack)
-            stray = _stray_parts(mask, locked, priors.get(label, Prior()).parts if whole else None)
+            stray = stray_parts(mask, priors.get(label, Prior()).parts if whole else None, locked)
             stacks[label][ndimage.binary_dilation(stray, np.ones((1, 3, 3))) & (stray | ~mask)] = 0
             pruned |= {(label, indices[n]) for n in np.flatnonzero(stray.sum(axis=(1, 2)) >= PRUNING_NOTED_FROM)}
     probabilities = {index: {label: stack[n] for label, stack in stacks.items()} for n, index in enumerate(indices)}
@@ -101,10 +101,12 @@ def _fill(stack: np.ndarray, failed: np.ndarray, known: np.ndarray) -> list[int]
     return between
 
 
-def _stray_parts(mask: np.ndarray, locked: np.ndarray, expected: int | None) -> np.ndarray:
+def stray_parts(mask: np.ndarray, expected: int | None, locked: np.ndarray | None = None) -> np.ndarray:
+    """Those beyond the `expected` number, unless they touch a `locked` slice."""
     numbered, sizes = numbered_components(mask)
     if expected is None or len(sizes) <= expected:
         return np.zeros_like(mask)
     stray = sizes < RIVAL_ABOVE * np.sort(sizes)[-expected]
-    stray[numbered[locked][mask[locked]] - 1] = False
+    if locked is not None:
+        stray[numbered[locked][mask[locked]] - 1] = False
     return np.r_[False, stray][numbered]

@@ -52,6 +52,7 @@ class Roi:
     wanted: range
     """The slices that the user asked for."""
     has_supports: bool
+    """Whether a slice can be segmented without its neighbours: from supports, by a model, or from words."""
     settings: AgentSettings
     cases: Sequence[tuple[LabelledStack, View]] = ()
     """The supports that show this ROI, each cropped as it is."""

@@ -47,6 +47,8 @@ class RunLog:
     steps: Sequence[Mapping[str, Any]] = ()
     """For the trace, after those of the ROIs."""
     cut_short: bool = False
+    model: Mapping[str, Any] | None = None
+    """What is said of the fitted model, if there was one."""
 
 
 @dataclass(frozen=True, eq=False)

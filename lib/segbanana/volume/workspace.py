@@ -1,13 +1,14 @@
 """What the parts of an engine share about one scan, from one run to the next."""
 
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Protocol
 
 from segbanana.context import RunContext
-from segbanana.datasets.priors import Prior
+from segbanana.datasets.priors import Prior, prior_of
 from segbanana.datasets.stack import LabelledStack
 from segbanana.imaging.annotation import Annotation
+from segbanana.models.fitted.manifest import LearntLabel
 from segbanana.settings import AgentSettings
 from segbanana.volume.roi import Roi
 
@@ -20,6 +21,10 @@ class Workspace:
     wanted: range
     settings: AgentSettings
     support_warnings: Sequence[str] = ()
+    learnt: Mapping[str, LearntLabel] = field(default_factory=dict)
+    """The labels that a fitted model knows."""
+    finest_mm: float | None = None
+    """The size of that model's pixels. Masks are made no coarser."""
     overlapping: Collection[str] = frozenset()
     priors: dict[str, Prior] = field(default_factory=dict)
     out_of_distribution: set[str] = field(default_factory=set)
@@ -27,6 +32,14 @@ class Workspace:
 
     def is_supported(self, label: str) -> bool:
         return any(case.annotation.shows(label) for case in self.supports)
+
+    def can_find(self, label: str) -> bool:
+        return label in self.learnt or self.is_supported(label)
+
+    def prior(self, label: str) -> Prior:
+        if self.is_supported(label):
+            return prior_of(label, self.supports)
+        return Prior(self.learnt[label].parts, self.learnt[label].spatial_weight)
 
     def lock(self, labels: Sequence[str], locked: Annotation) -> dict[str, set[int]]:
         """Take these as the locked slices, and return those still to be followed. They outlast a cancelled run."""

@@ -1,13 +1,12 @@
 """`--engine gemini`. The SDK and torch are imported on first use, so that bad input is refused at once."""
 
-from collections.abc import Sequence
 from typing import TYPE_CHECKING, ClassVar
 
 from segbanana.agent.task import Failure
 from segbanana.context import RunContext
 from segbanana.datasets.stack import LabelledStack
 from segbanana.settings import Settings
-from segbanana.volume.engine import Answer, Estimate, Question, Reader, Segmenter, Workload
+from segbanana.volume.engine import Answer, Estimate, Question, Reader, Scene, Segmenter, Workload
 
 if TYPE_CHECKING:
     from segbanana.engines.gemini.hosted import Hosted
@@ -36,13 +35,13 @@ class GeminiAccess:
         self._unbilled = gemini.service
         return found
 
-    def hosted(self, query: LabelledStack, supports: Sequence[LabelledStack], wanted: range) -> "Hosted":
+    def hosted(self, scene: Scene) -> "Hosted":
         from segbanana.engines.gemini.hosted import Hosted
         from segbanana.engines.gemini.toolkit import GeminiToolkit, describe
         from segbanana.engines.local.toolkit import LocalToolkit
 
-        gemini, local = GeminiToolkit(self._settings, describe(query.slicing)), LocalToolkit(self._settings)
-        return Hosted(gemini, local, local.workspace(query, supports, wanted), self._take_unbilled)
+        gemini, local = GeminiToolkit(self._settings, describe(scene.query.slicing)), LocalToolkit(self._settings)
+        return Hosted(gemini, local, local.workspace(scene), self._take_unbilled)
 
     def _take_unbilled(self) -> "Service | None":
         service, self._unbilled = self._unbilled, None
@@ -74,10 +73,8 @@ class GeminiEngine:
 
         return estimate(self._settings, workload)
 
-    def segmenter(
-        self, query: LabelledStack, supports: Sequence[LabelledStack], wanted: range, context: RunContext
-    ) -> Segmenter:
+    def segmenter(self, scene: Scene, context: RunContext) -> Segmenter:
         context.report("Starting", 0)
         from segbanana.engines.gemini.segmenter import GeminiSegmenter
 
-        return GeminiSegmenter(self._access.hosted(query, supports, wanted))
+        return GeminiSegmenter(self._access.hosted(scene))

@@ -38,7 +38,7 @@ class Hosted:
         return EditAdviser(self.gemini.service, self.gemini.scene, context).added_to(tools, self.local.models)
 
     def unguided(self, labels: Sequence[str], locked: Annotation) -> list[str]:
-        return [k for k in labels if k not in self.sightings and not self.work.is_supported(k) and not locked.shows(k)]
+        return [k for k in labels if k not in self.sightings and not self.work.can_find(k) and not locked.shows(k)]
 
     def surveyed(self, labels: Sequence[str], context: RunContext) -> tuple[dict[str, Sightings], list[Roi]]:
         work = self.work

@@ -1,26 +1,17 @@
 """Puts Gemini's tools together."""
 
-from collections.abc import Collection, Sequence
+from collections.abc import Collection
 from typing import Any
 
-from segbanana.agent.tools import RetrievalRequest, Retriever, SupportSets, Tools
+from segbanana.agent.tools import Retriever, Tools
 from segbanana.context import RunContext
+from segbanana.datasets.retrieval import NeighbourRetriever
 from segbanana.engines.gemini.controller import ModelController
 from segbanana.engines.gemini.critic import ComparingCritic
 from segbanana.engines.gemini.painter import Painter, Tally
 from segbanana.engines.gemini.service import Service
 from segbanana.imaging.slicing import Slicing
 from segbanana.settings import Settings
-
-
-class NeighbourRetriever:
-    """Without labelled cases, the only supports are the scan's own slices."""
-
-    def retrieve(self, requests: Sequence[RetrievalRequest]) -> list[SupportSets]:
-        return [
-            tuple(request.task.neighbours[n :: request.sets] or request.task.neighbours for n in range(request.sets))
-            for request in requests
-        ]
 
 
 def describe(slicing: Slicing) -> str:

@@ -9,11 +9,9 @@ import numpy as np
 from segbanana.agent.task import Finding
 from segbanana.datasets.stack import LabelledStack
 from segbanana.engines.gemini.survey import Sightings
-from segbanana.imaging.annotation import Annotation
 from segbanana.imaging.crop import Crop
-from segbanana.imaging.segmentation import Mask
 from segbanana.settings import AgentSettings
-from segbanana.volume.cropping import Cropping, group_labels
+from segbanana.volume.cropping import Cropping, group_labels, with_boxes
 from segbanana.volume.roi import Roi
 from segbanana.volume.segmented import Remark, Sighted, Unknown
 
@@ -22,10 +20,8 @@ def rois_of(
     sightings: Mapping[str, Sightings], query: LabelledStack, wanted: range, settings: AgentSettings
 ) -> list[Roi]:
     """An ROI for each group of labels that were seen together. Its span is where they may be."""
-    shape = query.slicing.shape
     boxes = {label: _box(seen, query.whole_crop, wanted) for label, seen in sightings.items() if seen.boxes}
-    masks = {k: Mask(shape, box, np.broadcast_to(True, [s.stop - s.start for s in box])) for k, box in boxes.items()}
-    located = replace(query, annotation=Annotation(shape, masks))
+    located = with_boxes(query, boxes)
     rois = []
     for labels in group_labels(list(boxes), [located]):
         if box := located.annotation.box(labels):

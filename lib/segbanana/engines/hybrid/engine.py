@@ -1,13 +1,11 @@
 """`--engine hybrid`."""
 
-from collections.abc import Sequence
 from typing import ClassVar
 
 from segbanana.context import RunContext
-from segbanana.datasets.stack import LabelledStack
 from segbanana.engines.gemini.engine import GeminiAccess
 from segbanana.settings import Settings
-from segbanana.volume.engine import Estimate, Reader, Segmenter, Workload
+from segbanana.volume.engine import Estimate, Reader, Scene, Segmenter, Workload
 
 LEAST_SLICES = 3
 """A short scan still gets image calls enough for so many slices."""
@@ -38,14 +36,12 @@ class HybridEngine:
 
         return estimate(self._settings, workload, self._budget(workload.slices))
 
-    def segmenter(
-        self, query: LabelledStack, supports: Sequence[LabelledStack], wanted: range, context: RunContext
-    ) -> Segmenter:
+    def segmenter(self, scene: Scene, context: RunContext) -> Segmenter:
         context.report("Loading the models", 0)
         from segbanana.engines.hybrid.segmenter import HybridSegmenter
 
-        hosted = self._access.hosted(query, supports, wanted)
-        return HybridSegmenter(hosted, self._budget(len(wanted)), self._least_calls)
+        hosted = self._access.hosted(scene)
+        return HybridSegmenter(hosted, self._budget(len(scene.wanted)), self._least_calls)
 
     def _budget(self, slices: int) -> int:
         """In image calls."""

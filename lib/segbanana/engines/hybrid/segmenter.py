@@ -30,7 +30,7 @@ class HybridSegmenter:
 
     def segment(self, labels: Sequence[str], guidance: Guidance, context: RunContext) -> Segmented:
         self._hosted.start_run()
-        found, warnings = self._segmenter.segment(labels, guidance, context.span(0, LOCAL_DONE_AT)), []
+        found, warnings = self._segmenter.segment(labels, guidance, context.span(0, LOCAL_DONE_AT)), list[str]()
         if doubts := self._opinions.doubts(found):
             try:
                 self._opinions.ask(doubts, context.span(LOCAL_DONE_AT, 1))
@@ -46,6 +46,12 @@ class HybridSegmenter:
             "second_opinions": list(dict.fromkeys(renumber(index) for _, index in self._opinions.asked)),
         }
         steps = [step for roi in keyed.key_rois for step in roi.trace]
-        log = replace(found.log, usage={"hybrid": spent}, warnings=warnings, steps=steps, cut_short=bool(warnings))
+        log = replace(
+            found.log,
+            usage={"hybrid": spent},
+            warnings=[*found.log.warnings, *warnings],
+            steps=steps,
+            cut_short=bool(warnings),
+        )
         found = replace(found, log=log, guides=tuple(keyed.key_rois))
         return self._hosted.finished(found, guidance, keyed.remarks(found.masks))

@@ -1,6 +1,6 @@
 """EDIT: mend one region of one label, by morphology or by prompting SAM 2.1."""
 
-from collections.abc import Collection, Sequence
+from collections.abc import Callable, Collection, Sequence
 from dataclasses import replace
 
 import numpy as np
@@ -19,7 +19,7 @@ CLOSED_RING = 0.9
 
 
 class LocalEditor:
-    def __init__(self, models: Models, overlapping: Collection[str]) -> None:
+    def __init__(self, models: Callable[[], Models], overlapping: Collection[str]) -> None:
         self._models, self._overlapping = models, overlapping
 
     def edit(self, requests: Sequence[EditRequest]) -> list[Candidate | Failure]:
@@ -34,7 +34,9 @@ class LocalEditor:
             # Morphology makes no guess about the rest of the mask, so there is no redrawing to hold against it.
             return replace(confined(request.masks, correction, mended), redrawn=None)
         prompt = Prompt(box=region_of(mask | allowed if correction.kind == "add" else mask))
-        seen = (probability + prompted(self._models, request.task.view, request.task.index, prompt, probability)[0]) / 2
+        seen = (
+            probability + prompted(self._models(), request.task.view, request.task.index, prompt, probability)[0]
+        ) / 2
         moved = {"add": np.maximum(probability, seen), "remove": np.minimum(probability, seen)}.get(
             correction.kind, seen
         )

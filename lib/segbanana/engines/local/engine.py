@@ -1,13 +1,11 @@
 """`--engine local`."""
 
-from collections.abc import Sequence
 from typing import ClassVar
 
 from segbanana.context import RunContext
-from segbanana.datasets.stack import LabelledStack
 from segbanana.imaging.view import DEFAULT_MASK_SIZE
 from segbanana.settings import Settings
-from segbanana.volume.engine import Segmenter, Workload
+from segbanana.volume.engine import Scene, Segmenter, Workload
 from segbanana.volume.guided import GuidedRois
 
 
@@ -23,7 +21,7 @@ class LocalEngine:
         self._settings, self._mask_size = settings, mask_size
 
     def needs_weights(self, *, guided: bool) -> bool:
-        return True
+        return guided
 
     def check_access(self) -> None:
         """It needs no credentials."""
@@ -31,14 +29,12 @@ class LocalEngine:
     def estimate(self, workload: Workload) -> None:
         return None
 
-    def segmenter(
-        self, query: LabelledStack, supports: Sequence[LabelledStack], wanted: range, context: RunContext
-    ) -> Segmenter:
+    def segmenter(self, scene: Scene, context: RunContext) -> Segmenter:
         context.report("Loading the models", 0)
         # torch takes seconds to import, and bad input should be refused at once.
         from segbanana.engines.local.segmenter import LocalSegmenter
         from segbanana.engines.local.toolkit import LocalToolkit
 
         toolkit = LocalToolkit(self._settings, self._mask_size)
-        work = toolkit.workspace(query, supports, wanted)
+        work = toolkit.workspace(scene)
         return LocalSegmenter(toolkit, work, GuidedRois(work, toolkit))

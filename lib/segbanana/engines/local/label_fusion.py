@@ -1,7 +1,7 @@
 """Let whole supports, registered in 3D, vote on an ROI."""
 
 from collections import Counter
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 
 import numpy as np
 from numpy.typing import NDArray
@@ -16,10 +16,12 @@ from segbanana.volume.roi import Roi
 MOST_CASES, MOST_SLICES = 8, 56
 WEIGHT_BY_SLICES = ((10, 24), (0.0, 0.65))
 """A few thick slices do not resolve a shape in 3D, and are often shifted against each other by breathing."""
+BESIDE_A_NETWORK = 0.4
+"""What is left of that weight for a label that a fitted network has voted on."""
 
 
 def label_fusion(
-    roi: Roi, stacks: Mapping[str, NDArray[np.float32]], indices: range
+    roi: Roi, stacks: Mapping[str, NDArray[np.float32]], indices: range, learnt: Collection[str] = ()
 ) -> dict[str, tuple[NDArray[np.float32], float]]:
     """For each label of `stacks`, which hold the slices `indices`: the vote, and its weight from 0 to 1."""
     labels = [label for label, stack in stacks.items() if stack.max() > 0.5]
@@ -39,7 +41,7 @@ def label_fusion(
             vote = ndimage.affine_transform(
                 vote, [1 / step, 1, 1], output_shape=stacks[label].shape, order=1, mode="nearest"
             )
-        votes[label] = vote, weight
+        votes[label] = vote, weight * (BESIDE_A_NETWORK if label in learnt else 1)
     return votes
 
 

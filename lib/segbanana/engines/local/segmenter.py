@@ -1,7 +1,8 @@
 """One run: marks start their labels, the ROIs follow the locked slices, and the other marks correct the result."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 
 import numpy as np
 
@@ -12,6 +13,7 @@ from segbanana.engines.local.marks import Pixels, marked_mask
 from segbanana.engines.local.toolkit import LocalToolkit
 from segbanana.imaging.annotation import Annotation
 from segbanana.imaging.guidance import Guidance, Marks, marks_by_slice
+from segbanana.imaging.segmentation import Mask
 from segbanana.quality.verdicts import all_verdicts
 from segbanana.report.diagnosis import Verdict
 from segbanana.volume.assemble import Assembler
@@ -34,7 +36,7 @@ class LocalSegmenter:
 
     def __init__(self, toolkit: LocalToolkit, work: Workspace, follower: Follower) -> None:
         self._toolkit, self._work, self._follower = toolkit, work, follower
-        self._assembler = Assembler(work, follower, label_fusion)
+        self._assembler = Assembler(work, follower, partial(label_fusion, learnt=work.learnt))
         self._clicked: dict[Place, _Clicked] = {}
 
     def segment(self, labels: Sequence[str], guidance: Guidance, context: RunContext) -> Segmented:
@@ -45,7 +47,8 @@ class LocalSegmenter:
             if place[0] in labels and not guidance.drawn.knows(*place)
         }
         self._clicked = {place: made for place, made in self._clicked.items() if marks.get(place) == made.marks}
-        work.overlapping = overlapping_labels([replace(work.query, annotation=guidance.drawn), *work.supports])
+        overlapping = overlapping_labels([replace(work.query, annotation=guidance.drawn), *work.supports])
+        work.overlapping = overlapping | {name for name, label in work.learnt.items() if label.overlaps}
         nothing = np.zeros(work.query.slicing.shape[1:], dtype=bool)
         for (label, index), each in marks.items():
             if each.can_start and not self._is_started(label, guidance) and (label, index) not in self._clicked:
@@ -75,8 +78,17 @@ class LocalSegmenter:
             rois=rois,
             clicked={place: made.quality for place, made in self._clicked.items()},
             out_of_distribution=frozenset(work.out_of_distribution),
-            log=self._toolkit.log(),
+            log=replace(self._toolkit.log(), warnings=self._missing(masks)),
         )
+
+    def _missing(self, masks: Mapping[str, Mask]) -> list[str]:
+        """With supports, the critic says where such a label should be."""
+        work = self._work
+        usual = [name for name, label in work.learnt.items() if label.always_present and not work.is_supported(name)]
+        lost = [name for name in usual if name in masks and not masks[name].count]
+        if not lost or len(work.wanted) < work.query.slicing.shape[0]:
+            return []
+        return [f"The model did not find {', '.join(lost)}, though all of its cases have it. Look for it yourself."]
 
     def _is_started(self, label: str, guidance: Guidance) -> bool:
         follower = self._follower

@@ -15,7 +15,7 @@ from segbanana.context import RunContext
 from segbanana.datasets.alignment import aligned
 from segbanana.datasets.orientation import orientation_warnings
 from segbanana.datasets.priors import Prior
-from segbanana.datasets.retrieval import SliceRetriever
+from segbanana.datasets.retrieval import NeighbourRetriever, SliceRetriever
 from segbanana.datasets.stack import LabelledStack
 from segbanana.engines.local.clicker import ErrorRegionPolicy, SamPrompter
 from segbanana.engines.local.editor import LocalEditor
@@ -24,14 +24,17 @@ from segbanana.engines.local.generators.protocol import Evidence
 from segbanana.engines.local.hypercolumns import COARSE, FINE, OWN, FeatureConfig
 from segbanana.engines.local.linear_head import METHOD, LinearHead
 from segbanana.engines.local.locate import locate
+from segbanana.engines.local.network import NetworkGenerator, NetworkOpinion
 from segbanana.engines.local.training_set import TrainingSet
 from segbanana.imaging.annotation import Annotation
 from segbanana.imaging.view import DEFAULT_MASK_SIZE
-from segbanana.models.device import device_warnings
+from segbanana.models.device import device_warnings, pick_device
 from segbanana.models.features import Models, load_models, owner_in
+from segbanana.models.fitted.folder import FittedModel
 from segbanana.quality.critic import MeasuringCritic
 from segbanana.settings import Settings
 from segbanana.volume.cropping import VoxelBox
+from segbanana.volume.engine import Scene
 from segbanana.volume.guided import ToolMaker
 from segbanana.volume.roi import Roi
 from segbanana.volume.segmented import RunLog
@@ -42,6 +45,8 @@ class LocalToolkit:
     def __init__(self, settings: Settings, mask_size: int = DEFAULT_MASK_SIZE) -> None:
         self._settings, self._mask_size, self._cache = settings, mask_size, DiskCache("atlases", settings.cache_gb)
         self._models: Models | None = None
+        self._fitted: FittedModel | None = None
+        self._network: NetworkOpinion | None = None
 
     def models(self) -> Models:
         """Loaded on first use: Gemini needs none of them to work from words."""
@@ -51,19 +56,44 @@ class LocalToolkit:
         return self._models
 
     def log(self) -> RunLog:
-        if not (models := self._models):
-            return RunLog()
-        return RunLog(models.names, models.revisions, models.device.type, device_warnings(self._settings.device))
+        models, fitted, wish = self._models, self._fitted, self._settings.device
+        log = RunLog(models.names, models.revisions) if models else RunLog()
+        if models or fitted:
+            log = replace(log, device=pick_device(wish).type, device_warnings=device_warnings(wish))
+        return replace(log, model=fitted.provenance if fitted else None)
 
-    def workspace(self, query: LabelledStack, supports: Sequence[LabelledStack], wanted: range) -> Workspace:
+    def workspace(self, scene: Scene) -> Workspace:
         """With the supports turned to face the query, and audited for a wrong orientation."""
+        query, supports, self._fitted = scene.query, scene.supports, scene.model
         query = replace(query, annotation=Annotation(query.slicing.shape), mask_size=self._mask_size)
         supports = [replace(case, mask_size=self._mask_size) for case in supports]
         supports = aligned(supports, query, self.models()) if supports else []
         warnings = orientation_warnings(supports, query) if supports else []
-        return Workspace(query, supports, wanted, self._settings.agent, warnings)
+        work = Workspace(query, supports, scene.wanted, self._settings.agent, warnings)
+        if scene.model:
+            work.learnt = {label.name: label for label in scene.model.manifest.labels}
+            work.finest_mm = scene.model.manifest.plan.spacing
+        return work
 
     def locate(
+        self, query: LabelledStack, supports: Sequence[LabelledStack], priors: Mapping[str, Prior], context: RunContext
+    ) -> tuple[dict[str, VoxelBox], bool]:
+        """By the model, where there is one. The supports look for what it does not find."""
+        if not (self._fitted and priors.keys() & self._fitted.names):
+            return self._locate_by_supports(query, supports, priors, context)
+        if self._network is None:
+            self._network = NetworkOpinion(
+                self._fitted, pick_device(self._settings.device), query, context.span(0, 0.5)
+            )
+        boxes = self._network.boxes(priors)
+        left = {
+            k: prior for k, prior in priors.items() if k not in boxes and any(c.annotation.shows(k) for c in supports)
+        }
+        if left:
+            boxes |= self._locate_by_supports(query, supports, left, context.span(0.5, 1))[0]
+        return boxes, self._network.in_distribution
+
+    def _locate_by_supports(
         self, query: LabelledStack, supports: Sequence[LabelledStack], priors: Mapping[str, Prior], context: RunContext
     ) -> tuple[dict[str, VoxelBox], bool]:
         spatial_weight = max(prior.spatial_weight for prior in priors.values())
@@ -73,11 +103,19 @@ class LocalToolkit:
         return locate(head, cases, query, supports, priors, context.span(0.5, 1))
 
     def fit(self, roi: Roi, query: LabelledStack, spatial_weight: float, context: RunContext) -> ToolMaker:
+        if self._network and roi.has_supports and not roi.cases:
+            return partial(self._network_tools, self._network)
         training_set = TrainingSet.of(
             roi.labels, roi.cases if roi.has_supports else [(query, roi.view)], spatial_weight
         )
         config = replace(FINE if training_set.from_supports else OWN, layers=self.models().layers)
         return partial(self._tools, self._head(training_set, config, context), training_set)
+
+    def _network_tools(
+        self, network: NetworkOpinion, drawn: Sequence[SupportSlice], overlapping: Collection[str], context: RunContext
+    ) -> Tools:
+        editor, controller = LocalEditor(self.models, overlapping), RuleController(self._settings.agent)
+        return Tools(NeighbourRetriever(), NetworkGenerator(network), editor, MeasuringCritic(overlapping), controller)
 
     def _tools(
         self,
@@ -94,10 +132,11 @@ class LocalToolkit:
             lambda tasks: head.describe([(task.view, task.index) for task in tasks]),
             settings,
         )
+        evidence = Evidence(head, training_set.labels, drawn, training_set.from_supports, settings, self._network)
         return Tools(
             retriever,
-            Ensemble(Evidence(head, training_set.labels, drawn, training_set.from_supports, settings), context),
-            LocalEditor(self.models(), overlapping),
+            Ensemble(evidence, context),
+            LocalEditor(self.models, overlapping),
             critic,
             RuleController(settings),
             Clicker(ErrorRegionPolicy(critic), SamPrompter(self.models)),

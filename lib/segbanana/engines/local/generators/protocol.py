@@ -9,6 +9,7 @@ from torch import Tensor
 
 from segbanana.agent.task import SupportSlice, Task
 from segbanana.engines.local.linear_head import LinearHead
+from segbanana.engines.local.network import NetworkOpinion
 from segbanana.settings import AgentSettings
 
 Vote = dict[str, Tensor]
@@ -32,9 +33,10 @@ class Evidence:
         drawn: Sequence[SupportSlice],
         from_supports: bool,
         settings: AgentSettings,
+        network: NetworkOpinion | None = None,
     ) -> None:
         self.head, self.labels, self.drawn, self.settings = head, labels, drawn, settings
-        self.from_supports = from_supports
+        self.network, self.from_supports = network, from_supports
         """Whether the head was fitted to supports, or else to locked slices."""
         self.columns = lru_cache(maxsize=16)(head.columns)
 
@@ -59,13 +61,14 @@ class Ballot:
 
     @cached_property
     def possible(self) -> list[str]:
-        """The labels that the lead or a retrieved slice suggests. A costly generator should skip the others."""
-        lead = self._proposals[LEAD](self.examples)
+        """The labels that a vote so far or a retrieved slice suggests. A costly generator should skip the others."""
+        votes = self.votes(self.examples).values()
 
         def is_shown(label: str) -> bool:
             return any(label in each.masks and each.masks[label].max() > 0.5 for each in self.examples)
 
-        return [label for label in self.task.labels if lead[label].max() > UNSEEN_BELOW or is_shown(label)]
+        seen = {label for vote in votes for label, probability in vote.items() if probability.max() > UNSEEN_BELOW}
+        return [label for label in self.task.labels if label in seen or is_shown(label)]
 
     def cast(self, generator: Generator) -> None:
         if proposal := generator.propose(self):

@@ -1,0 +1,73 @@
+"""The first three stages of a ResNet-18, and a light U-Net decoder. Each label has a sigmoid, so labels may overlap."""
+
+from collections.abc import Mapping
+from contextlib import AbstractContextManager
+
+import torch
+from monai.networks.blocks import Convolution
+from monai.networks.nets import ResNet
+from torch import Tensor, nn
+from torch.nn import functional
+
+ENCODER_WIDTHS = (64, 64, 128, 256)
+DECODER_WIDTHS = (16, 32, 48, 96)
+"""At strides 1, 2, 4 and 8."""
+RARE = -4.0
+"""The logit that every label starts from: most pixels are background."""
+
+
+class Network(nn.Module):
+    def __init__(self, inputs: int, labels: int) -> None:
+        super().__init__()
+        self.encoder = ResNet(
+            "basic", [2, 2, 2, 1], [*ENCODER_WIDTHS[1:], 1], spatial_dims=2, n_input_channels=inputs,
+            conv1_t_stride=2, feed_forward=False, bias_downsample=False,
+        )  # fmt: skip
+        del self.encoder.layer4
+        self.fine = _block(inputs, DECODER_WIDTHS[0])
+        skips, below = (DECODER_WIDTHS[0], *ENCODER_WIDTHS[:3]), (*DECODER_WIDTHS[1:], ENCODER_WIDTHS[3])
+        self.skips = nn.ModuleList(_block(a, b, 1) for a, b in zip(skips, DECODER_WIDTHS, strict=True))
+        self.ups = nn.ModuleList(_block(a, b, 1) for a, b in zip(below, DECODER_WIDTHS, strict=True))
+        self.mixes = nn.ModuleList(_block(width, width) for width in DECODER_WIDTHS)
+        self.skips[0] = nn.Identity()
+        self.head = nn.Conv2d(DECODER_WIDTHS[0], labels, 1)
+        self.head.bias = nn.Parameter(torch.full((labels,), RARE))
+
+    def forward(self, images: Tensor) -> tuple[Tensor, Tensor]:
+        """Logits at the input's size, and the coarsest features."""
+        encoder, images = self.encoder, images.contiguous(memory_format=torch.channels_last)
+        stages = [self.fine(images), encoder.act(encoder.bn1(encoder.conv1(images)))]
+        stages.append(encoder.layer1(encoder.maxpool(stages[-1])))
+        stages.append(encoder.layer2(stages[-1]))
+        features = deepest = encoder.layer3(stages[-1])
+        for n in reversed(range(len(stages))):
+            # Nearest neighbours: bilinear's gradient is slow on a CPU, and does not repeat on a GPU.
+            up = functional.interpolate(self.ups[n](features), scale_factor=2)
+            features = self.mixes[n](up + self.skips[n](stages[n]))
+        return self.head(features).float(), deepest
+
+    def start_from(self, pretrained: Mapping[str, Tensor]) -> None:
+        """A ResNet-18's weights. Its three colours are spread over however many inputs there are."""
+        weights = {name: pretrained[name] for name in self.encoder.state_dict()}
+        first, inputs = weights["conv1.weight"], self.encoder.conv1.in_channels
+        tiled = first if inputs % 3 == 0 else first.sum(1, keepdim=True)
+        copies = inputs // tiled.shape[1]
+        self.encoder.load_state_dict(weights | {"conv1.weight": tiled.repeat(1, copies, 1, 1) / copies})
+
+    def on(self, device: torch.device) -> "Network":
+        return self.to(device, memory_format=torch.channels_last)  # type: ignore[call-overload]
+
+
+def _block(inputs: int, outputs: int, kernel: int = 3) -> nn.Module:
+    return Convolution(
+        2, inputs, outputs, kernel_size=kernel, act=("relu", {"inplace": True}), norm="batch", bias=False
+    )
+
+
+def fastest_precision(device: torch.device) -> AbstractContextManager:
+    """bfloat16 where the hardware has it. Emulated, it is slower than float32."""
+    if device.type == "cpu":
+        native = torch.cpu._is_avx512_bf16_supported()
+    else:
+        native = device.type == "cuda" and torch.cuda.is_bf16_supported(including_emulation=False)
+    return torch.autocast(device.type if native else "cpu", torch.bfloat16, enabled=native)

@@ -1,0 +1,1 @@
+"""Fits a network to labelled and unlabelled cases."""

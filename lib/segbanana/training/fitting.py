@@ -1,0 +1,90 @@
+"""One network's optimisation, a step at a time."""
+
+import math
+from collections.abc import Sequence
+
+import numpy as np
+import torch
+from monai.losses import DiceLoss
+from torch import Tensor
+from torch.nn import functional
+
+from segbanana.errors import SegBananaError
+from segbanana.models.fitted.network import Network, fastest_precision
+from segbanana.models.fitted.plan import Plan
+from segbanana.training.augmentation import Augmenter
+from segbanana.training.cases import TrainingCase
+from segbanana.training.sampling import Sampler, windows
+
+BATCH, PSEUDO_PATCHES = 8, 3
+"""Patches in a step, and how many of them come from unlabelled scans where there are any."""
+LEARNING_RATE, ENCODER_SHARE, WEIGHT_DECAY = 3e-3, 0.5, 0.05
+WARM_UP, LAST_RATE = 0.04, 0.01
+"""As shares of the run, and of the highest rate."""
+ENTROPY_WEIGHT = 1.0
+FOOLED_ABOVE = 0.002
+"""The share of a patch that is wrongly taken for a label which is nowhere in it."""
+
+
+class Fitting:
+    def __init__(self, network: Network, plan: Plan, device: torch.device, seed: int) -> None:
+        self.network, self.steps = network.on(device), 0
+        self._plan, self._device, self._random = plan, device, np.random.default_rng(seed)
+        self._augment, self._dice = (
+            Augmenter(plan, seed),
+            DiceLoss(batch=True, smooth_nr=1, smooth_dr=1, reduction="none"),
+        )
+        encoder = list(network.encoder.parameters())
+        rest = [each for name, each in network.named_parameters() if not name.startswith("encoder.")]
+        groups = [{"params": encoder, "share": ENCODER_SHARE}, {"params": rest, "share": 1.0}]
+        self._optimiser = torch.optim.AdamW(groups, weight_decay=WEIGHT_DECAY, fused=device.type != "mps")
+        self._labelled: Sampler | None = None
+        self._pseudo: Sampler | None = None
+
+    def learn_from(self, labelled: Sequence[TrainingCase], pseudo: Sequence[TrainingCase] = ()) -> None:
+        self._labelled = Sampler(labelled, self._plan.patch, self._random)
+        self._pseudo = Sampler(pseudo, self._plan.patch, self._random) if pseudo else None
+
+    def step(self, done: float) -> float:
+        """Returns the loss. `done` is the share of the run that is over, which sets the learning rate."""
+        assert self._labelled
+        pseudo = PSEUDO_PATCHES if self._pseudo else 0
+        spots = [self._labelled.spot() for _ in range(BATCH - pseudo)]
+        spots += [self._pseudo.spot() for _ in range(pseudo)] if self._pseudo else []
+        images, targets, trust = windows(spots, self._augment.window)
+        images, targets = self._augment(images, targets)
+        weights = trust[:, :, None, None].expand_as(targets).clone()
+        for n in range(BATCH - pseudo, BATCH):
+            self._cut_and_mix(n, images, targets, weights)
+        images, targets, weights = (each.to(self._device) for each in (images, targets, weights))
+        self.network.train()
+        with fastest_precision(self._device):
+            logits = self.network(images)[0].contiguous()
+        probabilities = logits.sigmoid()
+        entropy = functional.binary_cross_entropy_with_logits(logits, targets, weights, reduction="sum")
+        dice = self._dice(probabilities * weights, targets * weights).flatten()
+        shown = (targets * weights).sum((0, 2, 3)) > 0
+        loss = ENTROPY_WEIGHT * entropy / weights[:, 0].numel() + (dice * shown).sum() / shown.sum().clamp(min=1)
+        if not loss.isfinite():
+            raise SegBananaError("Training diverged. Try another --seed. The last checkpoint was kept.")
+        rate = min(done / WARM_UP + LAST_RATE, LAST_RATE + (1 - LAST_RATE) * (1 + math.cos(math.pi * done)) / 2)
+        for group in self._optimiser.param_groups:
+            group["lr"] = LEARNING_RATE * group["share"] * rate
+        self._optimiser.zero_grad()
+        loss.backward()
+        self._optimiser.step()
+        self.steps += 1
+        invented = ((probabilities > 0.5) * weights).mean((2, 3)) * (targets.amax((2, 3)) == 0)
+        for spot, fooled in zip(spots[: BATCH - pseudo], (invented.amax(1) > FOOLED_ABOVE).tolist(), strict=False):
+            if fooled:
+                self._labelled.was_fooled(spot)
+        return loss.item()
+
+    def _cut_and_mix(self, n: int, *batches: Tensor) -> None:
+        """CutMix: part of the nth patch is replaced by that of a labelled one."""
+        side, other = self._plan.patch, int(self._random.integers(BATCH - PSEUDO_PATCHES))
+        sizes = self._random.integers(side // 4, 2 * side // 3, 2)
+        rows, columns = map(slice, starts := self._random.integers(side - sizes), starts + sizes)
+        if self._random.random() < 0.5:
+            for batch in batches:
+                batch[n, :, rows, columns] = batch[other, :, rows, columns]

@@ -1,0 +1,66 @@
+"""Model-made labels for the unlabelled scans, weighted by how far the critic trusts each slice."""
+
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import numpy as np
+
+from segbanana.context import RunContext
+from segbanana.errors import InputError
+from segbanana.imaging.identity import scan_id
+from segbanana.imaging.volume import Volume
+from segbanana.models.fitted.manifest import SeenCase
+from segbanana.models.fitted.plan import Plan
+from segbanana.report.schema import LabelEntry
+from segbanana.session.session import Session
+from segbanana.training.cases import ScanStore, TrainingCase, soft_masks
+
+TRUST_BY_QUALITY = ((0.6, 0.9), (0.0, 1.0))
+Unlabelled = tuple[str, Callable[[], Volume]]
+"""A scan's name, and the function that reads it. Only its form on the network's grid stays in memory."""
+
+
+class PseudoLabels:
+    def __init__(self, scans: Sequence[Unlabelled], plan: Plan, labels: Sequence[str], store: ScanStore) -> None:
+        self._waiting, self._plan, self._labels, self._store = list(scans), plan, labels, store
+        self._cases: dict[str, TrainingCase] = {}
+        self.seen: dict[str, SeenCase] = {}
+        self.warnings: list[str] = []
+
+    @property
+    def cases(self) -> list[TrainingCase]:
+        return list(self._cases.values())
+
+    def label(self, goes_on: Callable[[int], bool], context: RunContext, **guidance: Any) -> None:
+        """Each scan at most once, the longest waiting first, while `goes_on` with the number that are done."""
+        for count, scan in enumerate(list(self._waiting)):
+            if not goes_on(count):
+                return
+            self._waiting.remove(scan)
+            try:
+                if self._label(scan[0], scan[1](), context, guidance):
+                    self._waiting.append(scan)
+            except InputError as error:  # one bad file must not cost the whole run
+                self.warnings.append(f"The unlabelled scan {scan[0]} was left out. {' '.join(str(error).split())}")
+
+    def _label(self, name: str, volume: Volume, context: RunContext, guidance: dict[str, Any]) -> bool:
+        slicing = self._plan.slicing(volume)
+        result = Session(volume, plane=slicing.plane, **guidance).run(context)
+        entries = [result.report["slices"][slicing.renumber(n)]["labels"] for n in range(slicing.shape[0])]
+        if any("unfamiliar" in each["findings"] for entry in entries for each in entry.values()):
+            self.warnings.append(f"The unlabelled scan {name} does not look like the supports, and was left out.")
+            self._cases.pop(name, None)
+            return False
+        masks = {
+            label: mask.reordered(slicing.order) for label, mask in result.segmentation.masks.items() if mask.count
+        }
+        # A label that was not found at all is more often missed than absent.
+        trust = [[_trust(entry[label]) if label in masks else 0 for label in self._labels] for entry in entries]
+        scan = self._cases[name].scan if name in self._cases else self._store.add(volume, slicing)
+        self._cases[name] = TrainingCase(scan, soft_masks(masks, self._labels, scan), np.array(trust, dtype=np.float32))
+        self.seen[name] = SeenCase(id=name, scan=scan_id(volume.voxels))
+        return True
+
+
+def _trust(entry: LabelEntry) -> float:
+    return 1.0 if entry["quality"] is None else float(np.interp(entry["quality"], *TRUST_BY_QUALITY))

@@ -1,0 +1,191 @@
+"""One run of training: its stages, its checkpoints, and the measurement on held-out cases."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from pathlib import Path
+from statistics import fmean
+
+import numpy as np
+import torch
+from safetensors.torch import load_file
+
+from segbanana import __version__
+from segbanana.context import RunContext
+from segbanana.errors import Cancelled, ModelError
+from segbanana.imaging.segmentation import dice
+from segbanana.models.device import pick_device
+from segbanana.models.fitted.folder import PREVIOUS, FittedModel, write_model
+from segbanana.models.fitted.loading import from_bytes, to_bytes
+from segbanana.models.fitted.manifest import Manifest
+from segbanana.models.fitted.network import Network
+from segbanana.models.fitted.prediction import describe
+from segbanana.models.weights import find_weights
+from segbanana.session.session import Session
+from segbanana.settings import Settings
+from segbanana.training.budget import Budget
+from segbanana.training.cases import ScanStore, TrainingCase
+from segbanana.training.fitting import Fitting
+from segbanana.training.pseudo_labels import PseudoLabels, Unlabelled
+from segbanana.training.study import Study
+
+AGENT_SHARE, RELABELLING_SHARE = 0.12, 0.06
+"""Of the time: the most for the agent's pass over the unlabelled scans, and for each of the network's own."""
+STEPS_AN_AGENT_SCAN, STEPS_A_RELABELLED_SCAN = 100, 8
+"""What a scan counts for where the budget is in steps."""
+MEASURED_AT, RELABELLED_AT = 0.3, (0.3, 0.55, 0.8)
+"""Shares of the learning. The held-out cases are scored at the first, and learnt from after it."""
+CHECKPOINT_SECONDS = 60
+DESCRIBED_CASES = 6
+
+
+class Run:
+    def __init__(
+        self, study: Study, earlier: FittedModel | None, output: Path, budget: Budget, seed: int, settings: Settings
+    ) -> None:
+        self._study, self._earlier, self._output, self._budget, self._settings = (
+            study,
+            earlier,
+            output,
+            budget,
+            settings,
+        )
+        self._before = before = earlier and earlier.manifest
+        self._seed = seed
+        self._held_out = study.to_hold_out(before.cases if before else ())
+        self._scores: dict[str, float] = {}
+        self._measured_on: tuple[str, ...] = ()
+        # Another stream for each run, or going on would repeat the earlier run's patches.
+        stream = int(np.random.SeedSequence([seed, before.steps if before else 0]).generate_state(1)[0])
+        with torch.random.fork_rng(devices=[]):
+            torch.default_generator.manual_seed(stream)
+            network = Network(study.plan.inputs, len(study.labels))
+        self._encoder = (
+            _carry_on(network, earlier, study.names) if earlier else _start(network, settings.models.encoder)
+        )
+        self._fitting = Fitting(network, study.plan, pick_device(settings.device), stream)
+        self._store = ScanStore(study.plan)
+
+    def train(self, unlabelled: Sequence[Unlabelled], context: RunContext) -> tuple[FittedModel, list[str]]:
+        """The model, as it was written, and warnings. A run that is stopped leaves its last state."""
+        study, cases = self._study, {}
+        for case, stack in study.stacks.items():
+            self._report("Preparing the cases", context)
+            cases[case] = TrainingCase.of(self._store.add(case.volume, stack.slicing), stack.annotation, study.names)
+        self._cases, self._pseudo = cases, PseudoLabels(unlabelled, study.plan, study.names, self._store)
+        if not self._earlier:
+            # Its labels must not tell the network about the cases that are held out.
+            others = [case for case in study.supports.cases if case not in self._held_out]
+            supports = replace(study.supports, cases=tuple(others))
+            self._label("The agent is labelling", AGENT_SHARE, STEPS_AN_AGENT_SCAN, context, supports=supports)
+        try:
+            self._learn(context)
+        except (Cancelled, KeyboardInterrupt):
+            if self._fitting.steps:
+                self._save(finished=False)
+            raise
+        return self._save(finished=True), self._pseudo.warnings
+
+    def _learn(self, context: RunContext) -> None:
+        fitting, budget = self._fitting, self._budget
+        began, saved, stops = budget.done(0), budget.seconds, sorted({MEASURED_AT, *RELABELLED_AT})
+        fitting.learn_from([x for case, x in self._cases.items() if case not in self._held_out], self._pseudo.cases)
+        while (done := budget.done(fitting.steps)) < 1 or not fitting.steps:
+            learnt = (done - began) / (1 - began) if done < 1 else 0
+            if stops and learnt >= stops[0]:
+                if (stop := stops.pop(0)) == MEASURED_AT:
+                    self._measure(context)
+                if stop in RELABELLED_AT and self._pseudo:
+                    model = self._model(finished=False)
+                    self._label("Labelling", RELABELLING_SHARE, STEPS_A_RELABELLED_SCAN, context, model=model)
+                fitting.learn_from(list(self._cases.values()), self._pseudo.cases)
+            self._report(f"Training, step {fitting.steps:,}", context)
+            fitting.step(learnt)
+            if budget.seconds - saved > CHECKPOINT_SECONDS:
+                self._save(finished=False)
+                saved = budget.seconds
+
+    def _report(self, stage: str, context: RunContext) -> None:
+        context.report(stage, min(self._budget.done(self._fitting.steps), 1))
+
+    def _within(self, stage: str, context: RunContext) -> RunContext:
+        """For a segmentation inside the run. The progress that it shows is the run's own."""
+        inner = context.span(0, 0)
+        inner.on_progress = lambda _: self._report(stage, context)
+        return inner
+
+    def _label(self, verb: str, share: float, steps_a_scan: int, context: RunContext, **guidance: object) -> None:
+        budget, began = self._budget, self._budget.done(self._fitting.steps)
+
+        def goes_on(count: int) -> bool:
+            if budget.steps:
+                return (count + 1) * steps_a_scan <= share * budget.steps
+            return budget.done(0) - began < share
+
+        inner = self._within(f"{verb} the unlabelled scans", context)
+        self._pseudo.label(goes_on, inner, settings=self._settings, **guidance)
+
+    def _measure(self, context: RunContext) -> None:
+        if not self._held_out:
+            return
+        model, scores = self._model(finished=False), dict[str, list[float]]()
+        for case in self._held_out:
+            stack, inner = self._study.stacks[case], self._within("Measuring on held-out cases", context)
+            found = Session(case.volume, model=model, settings=self._settings).run(inner).segmentation.masks
+            for name in filter(stack.annotation.shows, model.names):
+                known, ours = sorted(stack.annotation.known[name]), found[name].reordered(stack.slicing.order)
+                scores.setdefault(name, []).append(dice(ours.full()[known], stack.annotation.masks[name].full()[known]))
+        self._scores = {name: round(fmean(each), 3) for name, each in scores.items()}
+        self._measured_on = tuple(case.id for case in self._held_out)
+
+    def _model(self, *, finished: bool) -> FittedModel:
+        study, before, network = self._study, self._before, self._fitting.network
+        scores, held_out = self._scores, self._measured_on
+        if before and not held_out:  # the earlier measurement is the last that was honest
+            scores = {label.name: label.expected_dice for label in before.labels if label.expected_dice is not None}
+            held_out = before.held_out
+        seen = (*(before.cases if before else ()), *self._pseudo.seen.values(), *study.seen.values())
+        manifest = Manifest(
+            segbanana=__version__,
+            plan=study.plan,
+            channel=study.channel,
+            labels=tuple(label.model_copy(update={"expected_dice": scores.get(label.name)}) for label in study.labels),
+            cases=tuple({case.scan: case for case in sorted(seen, key=lambda case: bool(case.digest))}.values()),
+            held_out=held_out,
+            encoder=self._encoder,
+            steps=self._fitting.steps + (before.steps if before else 0),
+            seconds=round(self._budget.seconds + (before.seconds if before else 0), 1),
+            seed=self._seed,
+            finished=finished,
+        )
+        cases = list(self._cases.values())
+        usual = [describe(network.eval(), case.scan) for case in cases[:: -(-len(cases) // DESCRIBED_CASES)]]
+        return FittedModel.of(self._output.resolve().name, manifest, to_bytes(network, usual))
+
+    def _save(self, *, finished: bool) -> FittedModel:
+        model = self._model(finished=finished)
+        if self._earlier and self._earlier.manifest.finished:
+            write_model(self._output / PREVIOUS, self._earlier)
+        self._earlier = None
+        write_model(self._output, model)
+        return model
+
+
+def _start(network: Network, source: str) -> dict[str, str]:
+    weights = find_weights(source)
+    try:
+        network.start_from(load_file(weights.folder / "model.safetensors"))
+    except Exception as error:  # safetensors and torch each have their own
+        raise ModelError(f"{weights.name} cannot be loaded as a ResNet-18 of timm's.\nDownload it again.") from error
+    return {weights.name: weights.revision}
+
+
+def _carry_on(network: Network, earlier: FittedModel, names: Sequence[str]) -> dict[str, str]:
+    """Labels are matched by name, and a new one starts afresh."""
+    weights, fresh = from_bytes(earlier).network.state_dict(), network.state_dict()
+    for key in ("head.weight", "head.bias"):
+        rows = [
+            weights[key][earlier.names.index(k)] if k in earlier.names else fresh[key][n] for n, k in enumerate(names)
+        ]
+        weights[key] = torch.stack(rows)
+    network.load_state_dict(weights)
+    return earlier.manifest.encoder
