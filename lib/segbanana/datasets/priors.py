@@ -1,5 +1,6 @@
 """What the labelled cases say about a label as a whole. No rule is assumed that they do not show."""
 
+import re
 from collections.abc import Sequence
 from dataclasses import dataclass
 from itertools import combinations
@@ -8,15 +9,20 @@ from weakref import WeakKeyDictionary
 import numpy as np
 
 from segbanana.datasets.stack import LabelledStack
+from segbanana.imaging.labels import name_key
 from segbanana.imaging.segmentation import Mask
 from segbanana.imaging.shapes import numbered_components
 
 MOST_CASES = 12
 LEAST_PART = 0.03
-"""A part under this share of its label is a slip of the brush, not a structure."""
+SPECK_VOXELS = 20
+"""A part under that share of its label is a slip of the brush if it has fewer voxels than this, and else a lesion."""
+_LESION = re.compile(
+    r"lesion|tumou?r|metasta|nodul|\bcysts?\b|\bnodes?\b|plaque|polyp|infarct|bleed|orrhag|\bgtv|\bmets?\b"
+)
 ORGAN_ABOVE = 0.5
 """The weight of the spatial prior that parts an organ from a lesion."""
-_PARTS: WeakKeyDictionary[Mask, int] = WeakKeyDictionary()
+_PARTS: WeakKeyDictionary[Mask, int | None] = WeakKeyDictionary()
 PLACE_SPREAD, SIZE_SPREAD = (0.12, 0.22), (0.28, 0.38)
 """Over which the spatial weight falls: centres' distance as a share of the slice, and the deviation of log size."""
 SPATIAL_WEIGHTS = (1, 0.2)
@@ -27,29 +33,32 @@ LEAST_OVERLAP = 0.02
 @dataclass(frozen=True)
 class Prior:
     parts: int | None = None
-    """How many connected parts the label has, where every case agrees."""
+    """How many connected parts the label has, where every case agrees. Never for a lesion: there may be another."""
     spatial_weight: float = 1.0
     """1 for a structure of about the same place and size in every case, such as an organ; less for a lesion."""
 
 
 def prior_of(label: str, supports: Sequence[LabelledStack]) -> Prior:
-    cases = [case for case in supports if case.annotation.shows(label)][:MOST_CASES]
-    if len(cases) < 2:
+    showing = [case for case in supports if case.annotation.shows(label)]
+    if len(cases := showing[:MOST_CASES]) < 2:
         return Prior()
-    counts = {_parts(case.annotation.masks[label]) for case in cases if case.annotation.is_complete(label)}
+    counts = {_parts(case.annotation.masks[label]) for case in showing if case.annotation.is_complete(label)}
     centres = [_centre(case, label) for case in cases]
     apart = float(np.mean([np.linalg.norm(a - b) for a, b in combinations(centres, 2)]))
     sizes = float(np.std([np.log(_side(case, label)) for case in cases]))
     spatial_weight = min(
         np.interp(apart, PLACE_SPREAD, SPATIAL_WEIGHTS), np.interp(sizes, SIZE_SPREAD, SPATIAL_WEIGHTS)
     )
-    return Prior(counts.pop() if len(counts) == 1 else None, round(float(spatial_weight), 1))
+    is_lesion = spatial_weight < ORGAN_ABOVE or _LESION.search(name_key(label))
+    return Prior(counts.pop() if len(counts) == 1 and not is_lesion else None, round(float(spatial_weight), 1))
 
 
-def _parts(mask: Mask) -> int:
+def _parts(mask: Mask) -> int | None:
+    """None where small parts lie beside the large ones."""
     if mask not in _PARTS:
         sizes = numbered_components(mask.inside)[1]
-        _PARTS[mask] = int((sizes >= LEAST_PART * sizes.sum()).sum())
+        is_large = sizes >= LEAST_PART * sizes.sum()
+        _PARTS[mask] = None if (sizes[~is_large] >= SPECK_VOXELS).any() else int(is_large.sum())
     return _PARTS[mask]
 
 
