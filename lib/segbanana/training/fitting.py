@@ -21,7 +21,7 @@ BATCH, PSEUDO_PATCHES = 8, 3
 LEARNING_RATE, ENCODER_SHARE, WEIGHT_DECAY = 3e-3, 0.5, 0.05
 WARM_UP, LAST_RATE = 0.04, 0.01
 """As shares of the run, and of the highest rate."""
-ENTROPY_WEIGHT = 1.0
+ENTROPY_WEIGHT = 3.0
 FOOLED_ABOVE = 0.002
 """The share of a patch that is wrongly taken for a label which is nowhere in it."""
 

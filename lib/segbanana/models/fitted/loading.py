@@ -16,7 +16,7 @@ from segbanana.models.fitted.folder import FittedModel
 from segbanana.models.fitted.network import Network
 
 USUAL = "usual_descriptors"
-UNLIKE_ABOVE, LEAST_SPREAD = 3.0, 0.06
+UNLIKE_ABOVE, LEAST_SPREAD = 2.0, 0.06
 """A scan is unlike the cases where it is so many times as far from the nearest as they are from one another."""
 
 
@@ -68,5 +68,5 @@ def _key(model: FittedModel, device: torch.device) -> tuple:
 def load_model(model: FittedModel, device: torch.device) -> Loaded:
     """Ready to predict, and kept warm."""
     loaded = from_bytes(model)
-    loaded.network.on(device).eval().requires_grad_(False)
+    loaded.network.eval().requires_grad_(False).fold_norms().on(device)
     return loaded

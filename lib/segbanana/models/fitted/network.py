@@ -2,12 +2,14 @@
 
 from collections.abc import Mapping
 from contextlib import AbstractContextManager
+from typing import cast
 
 import torch
 from monai.networks.blocks import Convolution
 from monai.networks.nets import ResNet
 from torch import Tensor, nn
 from torch.nn import functional
+from torch.nn.utils import fuse_conv_bn_eval
 
 ENCODER_WIDTHS = (64, 64, 128, 256)
 DECODER_WIDTHS = (16, 32, 48, 96)
@@ -53,6 +55,19 @@ class Network(nn.Module):
         tiled = first if inputs % 3 == 0 else first.sum(1, keepdim=True)
         copies = inputs // tiled.shape[1]
         self.encoder.load_state_dict(weights | {"conv1.weight": tiled.repeat(1, copies, 1, 1) / copies})
+
+    def fold_norms(self) -> "Network":
+        """For prediction alone: each batch norm becomes part of the convolution before it, which saves a pass."""
+        convolution = ""
+        for name, module in list(self.named_modules()):
+            if isinstance(module, nn.Conv2d):
+                convolution = name
+            elif isinstance(module, nn.BatchNorm2d):
+                self.set_submodule(
+                    convolution, fuse_conv_bn_eval(cast(nn.Conv2d, self.get_submodule(convolution)), module)
+                )
+                self.set_submodule(name, nn.Identity())
+        return self
 
     def on(self, device: torch.device) -> "Network":
         return self.to(device, memory_format=torch.channels_last)  # type: ignore[call-overload]

@@ -22,6 +22,7 @@ FAINTEST = 12
 """Of 255. A label that stays under it on a slice is not kept there."""
 SECOND_ZOOM, SECOND_MARGIN = 1.15, 32
 """The second view is enlarged, mirrored where that is sound, and cut to so many pixels around what the first found."""
+SAME_SLICE_WITHIN = 0.001
 SLICES_AT_ONCE, DESCRIBED_SLICES = 16, 4
 
 
@@ -63,11 +64,13 @@ class SoftMask:
         """From 0 to 1 on a square. The matrix is 3x3, from its (row, column, 1) to the grid's voxel."""
         offset = pixel_to_voxel[:, 2] - self.start
         corners = pixel_to_voxel[:, :2] @ [[0, 0, size, size], [0, size, 0, size]] + offset[:, None]
-        if (corners.max(axis=1) <= -1).any() or (corners.min(axis=1) >= self.inside.shape).any():
+        if (corners.max(axis=1) < -0.5).any() or (corners.min(axis=1) >= np.array(self.inside.shape) - 0.5).any():
             return np.zeros((size, size), dtype=np.float32)
-        matrix = np.c_[np.zeros(3), pixel_to_voxel[:, :2]]
-        found = ndimage.affine_transform(self.inside, matrix, offset, (1, size, size), np.float32, 1, "grid-constant")
-        return found[0] / 255
+        inside, matrix, shape = self.inside, np.c_[np.zeros(3), pixel_to_voxel[:, :2]], (1, size, size)
+        if np.abs(corners[0] - (index := round(offset[0]))).max() < SAME_SLICE_WITHIN:  # the usual case, and faster
+            inside, matrix, offset = inside[index], matrix[1:, 1:], offset[1:]
+        found = ndimage.affine_transform(inside, matrix, offset, shape[-inside.ndim :], np.float32, 1, "grid-constant")
+        return found.reshape(size, size) / 255
 
 
 def _within(box: Sequence[slice], outer: Sequence[slice]) -> tuple[slice, ...]:
