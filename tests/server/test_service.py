@@ -7,6 +7,7 @@ import pytest
 pytest.importorskip("monailabel")
 
 from phantoms import supports
+from segbanana.datasets.folder import read_supports
 from segbanana.server.datastore import StudyDatastore
 from segbanana.server.messages import Order
 from segbanana.server.policy import Policy
@@ -17,6 +18,7 @@ from segbanana.server.task import SegmentTask
 from segbanana.session.result import Result
 from segbanana.session.session import Session
 from server.studies import LUNG, write_cases
+from supports.folders import add_case
 
 
 @pytest.fixture
@@ -69,3 +71,11 @@ def test_a_case_with_a_slice_to_check_comes_before_one_with_none():
 
     cases = {"unseen": {}, "fair": info(0.8, 0.75), "one bad slice": info(0.9, 0.6), "bad": info(0.5, 0.5)}
     assert sorted(cases, key=lambda case: rank(cases[case])) == ["bad", "one bad slice", "fair", "unseen"]
+
+
+def test_supports_with_two_channels_serve_with_the_first(tmp_path):
+    add_case(tmp_path, "extra/images/x_0000.nii.gz", "extra/labels/x.nii.gz")
+    add_case(tmp_path, "extra/images/x_0001.nii.gz", "extra/labels/x.nii.gz", seed=1)
+    found = Study(StudyDatastore(write_cases(tmp_path) / "scans"), tmp_path / "extra").supports()
+    assert [case.digest for case in found.cases] == [read_supports(tmp_path / "extra", channel=0).cases[0].digest]
+    assert "only the first is used" in found.warnings[0]

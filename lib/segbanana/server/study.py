@@ -66,6 +66,8 @@ class Study:
         found = SupportSet(labels=self.fixed_labels())
         for more in (self._read(self._extra) if self._extra else SupportSet(), submitted):
             found = found.merge(more)
+        # Its scans have one channel, and calibration has to be for the supports as a run uses them.
+        found = found.limited(1, "A scan on the server")
         self.labels = found.labels
         cases = tuple(each for each in found.cases if not (query and same_scan(each.volume, query)))
         notes = tuple(without_paths(note, self.folders) for note in (*found.warnings, *warnings))
