@@ -64,7 +64,8 @@ def _cropped(case: SupportCase) -> SupportCase:
         )
     box, matrix = tuple(sides), volume.grid.ijk_to_lps.copy()
     matrix[:3, 3] = volume.grid.to_lps([side.start for side in box])
-    grid = Grid(volume.voxels[box].shape[:3], matrix, volume.grid.physical)
+    i, j, k = (side.stop - side.start for side in box)
+    grid = Grid((i, j, k), matrix, volume.grid.physical)
     others = tuple(other[box].copy() for other in volume.others)
     volume = replace(
         volume, voxels=volume.voxels[box].copy(), others=others, grid=grid, header=None, slice_positions=None
