@@ -63,6 +63,7 @@ def augmented(
             labels,
             np.exp(MOST_GAMMA * gamma),
             gain,
+            others=tuple((each.stack, each.window) for each in view.further),
         )
         examples += [each for each in case.examples(varied, labels) if each.index == index]
     return examples

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
+from itertools import zip_longest
 
 from segbanana.agent.task import ProbabilityMap, SupportSlice
 from segbanana.datasets.case import SupportCase
@@ -26,6 +27,8 @@ class LabelledStack:
     degrees: float = 0.0
     mirrored: bool = False
     mask_size: int = DEFAULT_MASK_SIZE
+    other_windows: tuple[Window | None, ...] = ()
+    """As `window`, for the further channels."""
 
     @classmethod
     def of(cls, case: SupportCase, slicing: Slicing) -> "LabelledStack":
@@ -52,6 +55,7 @@ class LabelledStack:
             span or range(len(stack)),
             self.window,
             self.mask_size,
+            others=tuple(zip_longest(map(self.slicing.to_stack, self.volume.others), self.other_windows)),
         )
 
     def examples(self, view: View, labels: Sequence[str], most: int | None = None) -> list[SupportSlice]:
@@ -69,7 +73,8 @@ class LabelledStack:
 
     def key(self, view: View) -> tuple:
         """Equal for two stacks only if they give the same examples through `view`."""
-        return self.case, self.digest, self.slicing.order, self.window, view.crop, view.span, view.mask_size
+        seen = self.window, view.crop, view.span, view.mask_size, *self.other_windows
+        return self.case, self.digest, self.slicing.order, *seen
 
 
 class _SliceMasks(Mapping[str, ProbabilityMap]):

@@ -27,6 +27,8 @@ class View:
     """For scans whose intensities have a meaning of their own: CT and colour."""
     mask_size: int = DEFAULT_MASK_SIZE
     """Pixels along a side of the masks and probability maps that lie over the crop."""
+    others: tuple[tuple[NDArray, Window | None], ...] = field(default=(), kw_only=True)
+    """The further channels, each as `stack` and `fixed_window`."""
     _canvases: dict[int, NDArray[np.uint8]] = field(default_factory=dict, init=False, repr=False)
 
     @cached_property
@@ -35,6 +37,11 @@ class View:
             return self.fixed_window
         step = -(-len(self.span) // 12)
         return percentile_window(self.stack[self.span.start : self.span.stop : step, *self.crop.box])
+
+    @cached_property
+    def further(self) -> tuple["View", ...]:
+        """The same region of each further channel, through a window of its own."""
+        return tuple(View(stack, self.crop, self.gap, self.span, fixed, self.mask_size) for stack, fixed in self.others)
 
     def picture(self, index: int, size: int) -> NDArray[np.uint8]:
         return self.crop.render(self.stack[index], size, self.window)

@@ -15,11 +15,11 @@ from segbanana.imaging.guidance import drawn_plane
 from segbanana.imaging.segmentation import Segmentation
 from segbanana.imaging.slicing import OBLIQUE_DEGREES, PLANES, Plane, Slicing, acquired_plane, plane_across
 from segbanana.imaging.volume import Volume
-from segbanana.imaging.windowing import FULL_RANGE, Window, ct_window, is_hounsfield
+from segbanana.imaging.windowing import FULL_RANGE, SOFT_TISSUE, Window, ct_window, is_hounsfield
 from segbanana.models.fitted.folder import FittedModel
 
 AXIAL_BIAS = 0.9
-_IS_CT: WeakKeyDictionary[Volume, bool] = WeakKeyDictionary()
+_IS_CT: WeakKeyDictionary[Volume, tuple[bool, ...]] = WeakKeyDictionary()
 
 
 def with_shared_channels(volume: Volume, supports: SupportSet) -> tuple[Volume, SupportSet]:
@@ -99,7 +99,7 @@ def windowed(
 
     Others are windowed region by region.
     """
-    scans = [stack for stack in stacks if _is_ct(stack.volume)]
+    scans = [stack for stack in stacks if _are_ct(stack.volume)[0]]
     masks = [
         (s, s.annotation.masks[label]) for label in labels for s in [s for s in scans if s.annotation.shows(label)][:1]
     ]
@@ -108,10 +108,14 @@ def windowed(
     def window(stack: LabelledStack) -> Window | None:
         return FULL_RANGE if stack.volume.is_colour else (named or shared) if stack in scans else None
 
-    return [replace(stack, window=window(stack)) for stack in stacks]
+    def others(stack: LabelledStack) -> tuple[Window | None, ...]:
+        return tuple(SOFT_TISSUE if is_ct else None for is_ct in _are_ct(stack.volume)[1:])
+
+    return [replace(stack, window=window(stack), other_windows=others(stack)) for stack in stacks]
 
 
-def _is_ct(volume: Volume) -> bool:
+def _are_ct(volume: Volume) -> tuple[bool, ...]:
+    """By channel."""
     if volume not in _IS_CT:
-        _IS_CT[volume] = is_hounsfield(volume)
+        _IS_CT[volume] = tuple(is_hounsfield(replace(volume, voxels=x)) for x in (volume.voxels, *volume.others))
     return _IS_CT[volume]

@@ -65,23 +65,27 @@ def hypercolumns(
     for name, _, weight in config.layers:
         centred = features[name].float().permute(1, 2, 0) - projection[f"{name}.mean"]
         blocks.append(weight * resize((centred @ projection[f"{name}.axes"]).permute(2, 0, 1), size))
-    colour = _standardised(view, index, size)
-    grey = colour.mean(0, keepdim=True)
-    blocks.append(
-        config.intensity
-        * torch.cat([grey, blur(grey, NEAR_BLUR), blur(grey, FAR_BLUR), COLOUR_WEIGHT * (colour - grey)])
-        / 3**0.5
-    )
-    if config.context:
-        reach = view.crop.side / CONTEXT_STEPS / view.gap
-        around = torch.cat([_grey_between(view, index + way * reach, size) for way in (-1, 1)])
-        blocks.append(config.context * torch.cat([around, blur(around, NEAR_BLUR)]) / 2)
+    # Only the first channel is encoded: a false-colour blend of all was hardly better.
+    for channel in (view, *view.further):
+        blocks += _intensities(config, channel, index)
     if view.stack.ndim == 4:  # lighting and skin tone shift all of a photograph
         blocks = [block - block.mean((1, 2), keepdim=True) for block in blocks]
     steps = torch.linspace(-1, 1, size)
     blocks.append(config.position * torch.stack(torch.meshgrid(steps, steps, indexing="ij")))
     blocks.append(torch.full((1, size, size), config.level * view.level(index)))
     return torch.cat(blocks) / math.sqrt(sum(weight**2 for *_, weight in config.layers) + OTHER_VARIANCE)
+
+
+def _intensities(config: FeatureConfig, view: View, index: int) -> list[Tensor]:
+    colour = _standardised(view, index, config.size)
+    grey = colour.mean(0, keepdim=True)
+    own = torch.cat([grey, blur(grey, NEAR_BLUR), blur(grey, FAR_BLUR), COLOUR_WEIGHT * (colour - grey)])
+    blocks = [config.intensity * own / 3**0.5]
+    if config.context:
+        reach = view.crop.side / CONTEXT_STEPS / view.gap
+        around = torch.cat([_grey_between(view, index + way * reach, config.size) for way in (-1, 1)])
+        blocks.append(config.context * torch.cat([around, blur(around, NEAR_BLUR)]) / 2)
+    return blocks
 
 
 def _standardised(view: View, index: int, size: int) -> Tensor:
