@@ -59,7 +59,7 @@ def main() -> int:
 
     # torch comes first, and the last step keeps it. Left to that step, it would be the newest in the package index.
     if install("torch", f"--torch-backend={os.environ.get('UV_TORCH_BACKEND', 'auto')}"):
-        print("PyTorch's own index gave no torch. Looking for a wheel in pip's find-links.", flush=True)
+        print("Carrying on without PyTorch's own index. Looking for a wheel in pip's find-links.", flush=True)
         if install("torch", "--no-deps", index=False):
             print("There is none. Taking the package index's torch: on Linux, a CUDA build of several GB.", flush=True)
     # Python compiles only what is imported, which is far less. Where it may not keep that, every start would be slow.

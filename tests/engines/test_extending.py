@@ -12,8 +12,8 @@ from phantoms import only, patient, scores
 from segbanana import Session, Settings, segment
 from segbanana.engines.choice import ENGINES
 from segbanana.engines.local import ensemble
-from segbanana.engines.local.engine import LocalEngine
 from segbanana.volume import assemble
+from segbanana.volume.engine import Scene
 
 SCAN, TRUTH = patient(0)
 DRAWN = only(TRUTH, [2])
@@ -35,7 +35,7 @@ def test_choosing_an_engine_imports_neither_torch_nor_the_sdk():
 
 @pytest.mark.slow
 def test_masks_are_made_at_the_resolution_that_the_engine_is_given(monkeypatch):
-    monkeypatch.setitem(ENGINES, "local", partial(LocalEngine, mask_size=168))
+    monkeypatch.setattr("segbanana.session.session.Scene", partial(Scene, mask_size=168))
     result = segment(SCAN, drawn=DRAWN)
     assert {each.mask.size for _, slice_ in result.history.passes for each in slice_.candidates} == {168}
     assert min(scores(result, TRUTH).values()) > 0.88

@@ -73,7 +73,7 @@ def test_doubtful_slices_come_worst_first_with_their_diagnosis_and_supports():
     page = Page(fixed_result(qualities=[0.9, 0.6, 0.95, 0.4]))
     assert page.values("id", "article") == ["slice-3", "slice-1"]
     assert page.text.index("Diagnosis of slice 3.") < page.text.index("Diagnosis of slice 0.")
-    assert "Supports used: case1, slice 13" in page.text
+    assert "Guided by: case1, slice 13" in page.text
 
 
 def test_a_failed_slice_comes_before_the_doubtful_ones():

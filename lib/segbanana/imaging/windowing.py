@@ -25,6 +25,8 @@ class Window:
 SOFT_TISSUE = Window(-160, 240)
 FULL_RANGE = Window(0, 255)
 PERCENTILES = [0.5, 99.5]
+AIR, NEAR_WATER = Window(-1100, -700), Window(-150, 150)
+SOFT_TARGETS, WIDEST = Window(-200, 200), Window(-1000, 1000)
 LEAST_CT_SHARE = 0.002
 """Of a CT's voxels, both for air and for tissue."""
 
@@ -34,8 +36,8 @@ def is_hounsfield(volume: Volume) -> bool:
     voxels = volume.voxels
     if voxels.dtype.kind == "u":
         return False
-    air = np.count_nonzero((voxels > -1100) & (voxels < -700))
-    tissue = np.count_nonzero((voxels > -150) & (voxels < 150))
+    air = np.count_nonzero((voxels > AIR.low) & (voxels < AIR.high))
+    tissue = np.count_nonzero((voxels > NEAR_WATER.low) & (voxels < NEAR_WATER.high))
     return bool(min(air, tissue) > LEAST_CT_SHARE * voxels.size)
 
 
@@ -50,7 +52,8 @@ def percentile_window(voxels: NDArray) -> Window:
 def ct_window(targets: Iterable[NDArray]) -> Window:
     """Soft tissue, widened towards air or bone for targets whose CT numbers lie there."""
     middles = [float(np.median(numbers)) for numbers in targets if numbers.size] or [0]
-    return Window(-1000 if min(middles) < -200 else SOFT_TISSUE.low, 1000 if max(middles) > 200 else SOFT_TISSUE.high)
+    low = WIDEST.low if min(middles) < SOFT_TARGETS.low else SOFT_TISSUE.low
+    return Window(low, WIDEST.high if max(middles) > SOFT_TARGETS.high else SOFT_TISSUE.high)
 
 
 def own_window(volume: Volume) -> Window:

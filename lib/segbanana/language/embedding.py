@@ -1,7 +1,6 @@
 """What the text model is asked about words that the vocabulary lacks. It is never asked for a side or a negation."""
 
 from collections.abc import Sequence
-from functools import cached_property
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -23,19 +22,17 @@ class Embedding:
 
     def __init__(self, source: str) -> None:
         self._source = source
-
-    @cached_property
-    def _model(self) -> "TextModel":
-        from segbanana.models.text import load_text_model
-
-        return load_text_model(self._source)
+        self._model: TextModel | None = None
 
     @property
     def revisions(self) -> dict[str, str]:
         """Empty until the model has been asked."""
-        return {self._model.weights.name: self._model.weights.revision} if "_model" in vars(self) else {}
+        return {self._model.weights.name: self._model.weights.revision} if self._model else {}
 
     def similarities(self, text: str, others: Sequence[str]) -> list[float]:
+        from segbanana.models.text import load_text_model
+
+        self._model = self._model or load_text_model(self._source)
         vectors = self._model.embed([text, *others])
         return [float(each) for each in vectors[1:] @ vectors[0]]
 

@@ -79,7 +79,7 @@ class FoldStore:
     """Kept in the cache by case, so that one more support does not spoil them."""
 
     def __init__(self, settings: Settings) -> None:
-        self._cache = DiskCache("trials", settings.cache_gb)
+        self._cache = DiskCache("trials", settings.cache_gb)  # its released name, which stored folds lie under
         models = (settings.models.dino, settings.models.sam, *_own_weights(settings))
         self._terms = (__version__, METHOD, *models, settings.agent)
 

@@ -8,6 +8,7 @@ from segbanana.agent.task import Failure
 from segbanana.context import RunContext
 from segbanana.datasets.stack import LabelledStack
 from segbanana.imaging.guidance import Guidance
+from segbanana.imaging.view import DEFAULT_MASK_SIZE
 from segbanana.language.resolver import Opinion
 from segbanana.models.fitted.folder import FittedModel
 from segbanana.settings import Settings
@@ -22,6 +23,8 @@ class Scene:
     supports: Sequence[LabelledStack]
     wanted: range
     model: FittedModel | None = None
+    mask_size: int = DEFAULT_MASK_SIZE
+    """Pixels across an ROI's masks, unless the model calls for more."""
 
 
 @dataclass(frozen=True)

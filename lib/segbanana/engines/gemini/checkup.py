@@ -46,7 +46,7 @@ from segbanana.imaging.view import View
 from segbanana.imaging.windowing import FULL_RANGE
 from segbanana.quality.critic import MeasuringCritic
 
-SIZE = 112
+SIZE, LEAST_DICE = 112, 0.7
 LABEL = "white disc"
 Reply = TypeVar("Reply")
 
@@ -143,7 +143,7 @@ class _Checks:
 
     def _scored(self, masks: Masks) -> str:
         score = dice(masks[LABEL] > 0.5, self._disc)
-        if score < 0.7:
+        if score < LEAST_DICE:
             raise Unusable(f"the mask missed the disc (Dice {score:.2f})")
         return f"Dice {score:.2f} on the disc"
 

@@ -9,6 +9,7 @@ from PIL import Image, ImageDraw
 
 from segbanana.agent.task import Masks, PlacedClick, ProbabilityMap
 
+TINT = 0.15
 PICTURE_SIZE = 768
 Picture = NDArray[np.uint8]
 
@@ -65,7 +66,7 @@ def overlay(picture: Picture, masks: Masks, legend: Legend) -> Picture:
         mask = resized(masks[label], len(picture)) > 0.5
         padded = np.pad(mask, 2)
         inner = padded[4:, 2:-2] & padded[:-4, 2:-2] & padded[2:-2, 4:] & padded[2:-2, :-4]
-        shown[mask] = shown[mask] * 0.85 + np.array(paint.rgb) * 0.15
+        shown[mask] = shown[mask] * (1 - TINT) + np.array(paint.rgb) * TINT
         shown[mask & ~inner] = paint.rgb
     return shown
 

@@ -3,7 +3,6 @@
 from typing import ClassVar
 
 from segbanana.context import RunContext
-from segbanana.imaging.view import DEFAULT_MASK_SIZE
 from segbanana.settings import Settings
 from segbanana.volume.engine import Scene, Segmenter, Workload
 from segbanana.volume.guided import GuidedRois
@@ -17,8 +16,8 @@ class LocalEngine:
     calibratable: ClassVar[bool] = True
     reader = None
 
-    def __init__(self, settings: Settings, mask_size: int = DEFAULT_MASK_SIZE) -> None:
-        self._settings, self._mask_size = settings, mask_size
+    def __init__(self, settings: Settings) -> None:
+        self._settings = settings
 
     def needs_weights(self, *, guided: bool) -> bool:
         return guided
@@ -35,6 +34,6 @@ class LocalEngine:
         from segbanana.engines.local.segmenter import LocalSegmenter
         from segbanana.engines.local.toolkit import LocalToolkit
 
-        toolkit = LocalToolkit(self._settings, self._mask_size)
+        toolkit = LocalToolkit(self._settings)
         work = toolkit.workspace(scene)
         return LocalSegmenter(toolkit, work, GuidedRois(work, toolkit))

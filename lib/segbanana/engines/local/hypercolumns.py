@@ -32,6 +32,7 @@ FINE = FeatureConfig(56, (), intensity=0.8, context=0.7, position=1.2, level=1.0
 OWN = replace(FINE, intensity=2.0, position=0.5, level=0.3)
 """For drawn slices alone. They all show the structure, so position would teach that it never ends."""
 NEAR_BLUR, FAR_BLUR, COLOUR_WEIGHT = 1.5, 4, 3
+PROJECTED_PIXELS = 8000
 USUAL_GREY, GREY_SPREAD = 100, 60
 CONTEXT_STEPS = 30
 """The slices before and after are taken this part of the crop's side away."""
@@ -49,7 +50,7 @@ def fit_projection(config: FeatureConfig, features: Sequence[Features]) -> dict[
     """For each layer a mean, and axes that give it unit variance in all, half whitened."""
     projection = {}
     for name, count, _ in config.layers:
-        step = max(len(features) * features[0][name][0].numel() // 8000, 1) | 1
+        step = max(len(features) * features[0][name][0].numel() // PROJECTED_PIXELS, 1) | 1
         rows = torch.cat([each[name].flatten(1).T[::step] for each in features]).float()
         variances, axes = principal_axes(rows, count)
         projection[f"{name}.mean"] = rows.mean(0)

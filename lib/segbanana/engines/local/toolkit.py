@@ -27,7 +27,6 @@ from segbanana.engines.local.locate import locate
 from segbanana.engines.local.network import NetworkGenerator, NetworkOpinion
 from segbanana.engines.local.training_set import TrainingSet
 from segbanana.imaging.annotation import Annotation
-from segbanana.imaging.view import DEFAULT_MASK_SIZE
 from segbanana.models.device import device_warnings, pick_device
 from segbanana.models.features import Models, load_models, owner_in
 from segbanana.models.fitted.folder import FittedModel
@@ -42,8 +41,9 @@ from segbanana.volume.workspace import Workspace
 
 
 class LocalToolkit:
-    def __init__(self, settings: Settings, mask_size: int = DEFAULT_MASK_SIZE) -> None:
-        self._settings, self._mask_size, self._cache = settings, mask_size, DiskCache("atlases", settings.cache_gb)
+    def __init__(self, settings: Settings) -> None:
+        # The folder keeps its released name, which `segbanana cache` shows.
+        self._settings, self._cache = settings, DiskCache("atlases", settings.cache_gb)
         self._models: Models | None = None
         self._fitted: FittedModel | None = None
         self._network: NetworkOpinion | None = None
@@ -65,8 +65,8 @@ class LocalToolkit:
     def workspace(self, scene: Scene) -> Workspace:
         """With the supports turned to face the query, and audited for a wrong orientation."""
         query, supports, self._fitted = scene.query, scene.supports, scene.model
-        query = replace(query, annotation=Annotation(query.slicing.shape), mask_size=self._mask_size)
-        supports = [replace(case, mask_size=self._mask_size) for case in supports]
+        query = replace(query, annotation=Annotation(query.slicing.shape), mask_size=scene.mask_size)
+        supports = [replace(case, mask_size=scene.mask_size) for case in supports]
         supports = aligned(supports, query, self.models()) if supports else []
         warnings = orientation_warnings(supports, query) if supports else []
         work = Workspace(query, supports, scene.wanted, self._settings.agent, warnings)

@@ -28,7 +28,7 @@ class Memory:
         image = self._head.features(task.view, task.index)
         vote = {label: torch.zeros(size, size) for label in task.labels}
         for label in ballot.possible:
-            if memories := [self._memory(example, label) for example in ballot.examples if label in example.masks]:
+            if memories := [self._memory(example, label) for example in ballot.retrieved if label in example.masks]:
                 logits, _ = self._head.models.sam.recall(image, torch.stack(memories[:MOST_REMEMBERED])[None])
                 vote[label] = as_probabilities(logits[0], size)
         return lambda _: vote

@@ -52,20 +52,20 @@ class Generator(Protocol):
 
 
 class Ballot:
-    """One slice, the slices that were retrieved for it, and the votes so far."""
+    """One slice, the support slices that were retrieved for it, and the votes so far."""
 
-    def __init__(self, task: Task, examples: Sequence[SupportSlice], from_supports: bool) -> None:
-        self.task, self.examples, self._from_supports = task, examples, from_supports
+    def __init__(self, task: Task, retrieved: Sequence[SupportSlice], from_supports: bool) -> None:
+        self.task, self.retrieved, self._from_supports = task, retrieved, from_supports
         self._proposals: dict[str, Proposal] = {}
         self._weights: dict[str, float] = {}
 
     @cached_property
     def possible(self) -> list[str]:
         """The labels that a vote so far or a retrieved slice suggests. A costly generator should skip the others."""
-        votes = self.votes(self.examples).values()
+        votes = self.votes(self.retrieved).values()
 
         def is_shown(label: str) -> bool:
-            return any(label in each.masks and each.masks[label].max() > 0.5 for each in self.examples)
+            return any(label in each.masks and each.masks[label].max() > 0.5 for each in self.retrieved)
 
         seen = {label for vote in votes for label, probability in vote.items() if probability.max() > UNSEEN_BELOW}
         return [label for label in self.task.labels if label in seen or is_shown(label)]

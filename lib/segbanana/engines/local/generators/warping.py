@@ -37,7 +37,7 @@ class Registration:
         warped, weights = self._warped(ballot)
 
         def vote(chosen: Sequence[SupportSlice]) -> Vote:
-            rows = [ballot.examples.index(each) for each in chosen]
+            rows = [ballot.retrieved.index(each) for each in chosen]
             probabilities = (warped[rows] * weights[rows]).sum(0) / weights[rows].sum(0).clamp(min=1e-30)
             return dict(zip(ballot.task.labels, probabilities, strict=True))
 
@@ -48,7 +48,7 @@ class Registration:
 
         The labels are also pulled toward the votes so far, which finds large shifts that appearance alone misses.
         """
-        task, examples, size = ballot.task, ballot.examples, self._head.config.size
+        task, examples, size = ballot.task, ballot.retrieved, self._head.config.size
         prior = ballot.fused(ballot.votes(examples))
         masks = torch.stack([targets_of(example, task.labels, task.view.mask_size) for example in examples])
         known, masks = ~masks[:, :, :1, :1].isnan(), masks.nan_to_num()
