@@ -49,8 +49,12 @@ def prior_of(label: str, supports: Sequence[LabelledStack]) -> Prior:
     spatial_weight = min(
         np.interp(apart, PLACE_SPREAD, SPATIAL_WEIGHTS), np.interp(sizes, SIZE_SPREAD, SPATIAL_WEIGHTS)
     )
-    is_lesion = spatial_weight < ORGAN_ABOVE or _LESION.search(name_key(label))
-    return Prior(counts.pop() if len(counts) == 1 and not is_lesion else None, round(float(spatial_weight), 1))
+    weight = round(float(spatial_weight), 1)
+    return Prior(counts.pop() if len(counts) == 1 and not is_lesion(label, weight) else None, weight)
+
+
+def is_lesion(label: str, spatial_weight: float) -> bool:
+    return spatial_weight < ORGAN_ABOVE or bool(_LESION.search(name_key(label)))
 
 
 def _parts(mask: Mask) -> int | None:

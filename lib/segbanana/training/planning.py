@@ -9,6 +9,7 @@ from numpy.typing import NDArray
 from scipy import ndimage
 
 from segbanana.datasets.alignment import is_oblique
+from segbanana.datasets.priors import is_lesion, prior_of
 from segbanana.datasets.stack import LabelledStack
 from segbanana.imaging.volume import Volume
 from segbanana.imaging.windowing import SOFT_TISSUE, Window, is_hounsfield, percentile_window
@@ -17,8 +18,11 @@ from segbanana.models.fitted.plan import STRIDE, Channel, Plan
 
 MOST_CASES = 12
 PATCH = 96
-LEAST_ACROSS, MOST_ACROSS = 36, 56
-"""The network's pixels across a typical label. Within that, the scans keep their own spacing."""
+ORGAN_ACROSS, LESION_ACROSS = (36, 56), (24, 34)
+"""The network's pixels across a typical label. Within that, the scans keep their own spacing.
+
+A lesion is told from its look-alikes by what lies around it, so a patch must hold more of that.
+"""
 MOST_ENLARGING = 2.5
 LEAST_THICKNESS = 6
 """The network's pixels across the thinnest label, unless the scans themselves have fewer."""
@@ -42,7 +46,9 @@ def make_plan(cases: Sequence[LabelledStack], labels: Sequence[str], channel_nam
     native = float(np.median([min(case.slicing.spacing[1:]) for case in cases]))
     sizes = np.array([np.median([_size(c, k) for c in cases if c.annotation.shows(k)], axis=0) for k in labels])
     across, thinnest = float(np.exp(np.log(sizes[:, 0]).mean())), float(sizes[:, 1].min())
-    spacing = float(np.clip(native, across / MOST_ACROSS, across / LEAST_ACROSS))
+    lesions = all(is_lesion(label, prior_of(label, cases).spatial_weight) for label in labels)
+    least, most = LESION_ACROSS if lesions else ORGAN_ACROSS
+    spacing = float(np.clip(native, across / most, across / least))
     spacing = round(float(np.clip(spacing, native / MOST_ENLARGING, max(native, thinnest / LEAST_THICKNESS))), 6)
     longest = np.median([case.whole_crop.side for case in cases]) / spacing
     oblique, flat = any(map(is_oblique, cases)), all(case.slicing.shape[0] == 1 for case in cases)
