@@ -6,6 +6,7 @@ from typing import Annotated
 from typer import Option
 
 from segbanana.cli.options import Config, Supports
+from segbanana.training.budget import DEFAULT_MINUTES
 
 
 def serve(
@@ -23,6 +24,10 @@ def serve(
     ] = None,
     tls_cert: Annotated[Path | None, Option(metavar="FILE", help="Serve HTTPS with this PEM certificate.")] = None,
     tls_key: Annotated[Path | None, Option(metavar="FILE", help="The certificate's key.")] = None,
+    no_auto_train: Annotated[
+        bool, Option("--no-auto-train", envvar="SEGBANANA_NO_AUTO_TRAIN", help="Train only when someone asks for it.")
+    ] = False,
+    train_minutes: Annotated[float, Option(metavar="N", help="How long each training lasts.")] = DEFAULT_MINUTES,
 ) -> None:
     """Serve SegBanana to 3D Slicer and other MONAI Label clients."""
     from segbanana.cli.display import say, warn_of_missing_device
@@ -30,7 +35,8 @@ def serve(
     from segbanana.settings import load_settings
 
     engines, origins = tuple(allow_engine or ()), tuple(allow_origin or ())
-    launch = Launch(studies, host, port, supports, config, engines, max_cost, origins, tls_cert, tls_key)
+    training = not no_auto_train, train_minutes
+    launch = Launch(studies, host, port, supports, config, engines, max_cost, origins, tls_cert, tls_key, *training)
     launch.check()
     warn_of_missing_device(load_settings(config).device)
     if warning := launch.warning():

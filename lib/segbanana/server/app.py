@@ -24,9 +24,11 @@ from segbanana.server.replies import Refusal, SecretFilter
 from segbanana.server.service import Service
 from segbanana.server.study import Study
 from segbanana.server.task import CLICK_MODEL, DESCRIPTION, MODEL, ClickTask, SegmentTask
+from segbanana.server.train_task import FitTask
+from segbanana.training.budget import DEFAULT_MINUTES
 
 STRATEGY = "most_doubtful"
-_CONF_KEYS = ("supports", "config", "engines", "max_cost", "origins")
+_CONF_KEYS = ("supports", "config", "engines", "max_cost", "origins", "auto_train", "train_minutes")
 
 
 class SegBananaApp(MONAILabelApp):
@@ -39,7 +41,12 @@ class SegBananaApp(MONAILabelApp):
         logging.getLogger("monailabel.datastore.local").setLevel(logging.ERROR)
         supports, config = (Path(conf[key]).resolve() if conf.get(key) else None for key in ("supports", "config"))
         engines = conf.get("engines", "").replace(",", " ").split()
-        policy = Policy.of(config, engines, float(conf["max_cost"]) if conf.get("max_cost") else None)
+        if (auto_train := conf.get("auto_train", "true").lower()) not in ("true", "false"):
+            raise InputError(f"--conf auto_train is {auto_train}. Give true or false.")
+        trains, minutes = auto_train == "true" and settings.MONAI_LABEL_TASKS_TRAIN, _number(conf, "train_minutes")
+        policy = Policy.of(
+            config, engines, _number(conf, "max_cost"), trains, DEFAULT_MINUTES if minutes is None else minutes
+        )
         self.service = Service(Study(_datastore(studies), supports), policy)
         self.tasks = {MODEL: SegmentTask(self.service), CLICK_MODEL: ClickTask(self.service)}
         self._origins = [web_origin(text) for text in conf.get("origins", "").replace(",", " ").split()]
@@ -52,6 +59,9 @@ class SegBananaApp(MONAILabelApp):
     def init_infers(self) -> dict[str, SegmentTask]:
         return self.tasks
 
+    def init_trainers(self) -> dict[str, FitTask]:
+        return {MODEL: FitTask(self.service)}
+
     def init_strategies(self) -> dict[str, Strategy]:
         return {STRATEGY: _MostDoubtful(self.service)}
 
@@ -61,12 +71,21 @@ class SegBananaApp(MONAILabelApp):
         shutil.rmtree(self.service.study.uploads, ignore_errors=True)  # left by a server that was killed
         attach(self.service, self._origins)
         _warm_up()
+        self.service.trainer.consider()
         super().on_init_complete()
 
     def task(self, model: object) -> SegmentTask:
         if not isinstance(model, str) or model not in self.tasks:
             raise Refusal(404, f"There is no model {model!r}. Use {' or '.join(self.tasks)}.")
         return self.tasks[model]
+
+    def train_task(self, model: str) -> FitTask:
+        if not self._trainers:
+            raise Refusal(404, "This server trains nothing, since MONAI_LABEL_TASKS_TRAIN is off. Ask its operator.")
+        if model not in self._trainers:
+            raise Refusal(404, f"There is no model {model!r} to train. Use {MODEL}.")
+        task: FitTask = self._trainers[model]
+        return task
 
     def infer(self, request: dict[str, Any], datastore: Any = None) -> dict[str, Any]:
         """The inherited one opens any path, and saves under any tag, that the request names."""
@@ -116,9 +135,17 @@ def _warm_up() -> None:
     """Importing these, and each full collection over their objects, would stall every route in mid-job."""
     from transformers import AutoModel, Sam2VideoModel  # noqa: F401
 
-    import segbanana.engines.local.segmenter  # noqa: F401
+    import segbanana.engines.local.segmenter
+    import segbanana.training.run  # noqa: F401
 
     gc.freeze()
+
+
+def _number(conf: dict[str, str], key: str) -> float | None:
+    try:
+        return float(conf[key]) if conf.get(key) else None
+    except ValueError:
+        raise InputError(f"--conf {key} is {conf[key]}. Give a number.") from None
 
 
 def _datastore(studies: str) -> StudyDatastore:

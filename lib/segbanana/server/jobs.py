@@ -53,7 +53,9 @@ class Jobs:
         self._changed = threading.Condition()
         self._waiting: list[Job] = []
         self._running: Job | None = None
+        self._chores: dict[str, Work] = {}
         self._chore: Job | None = None
+        self._at_once = False
         self._ended: TTLCache[str, Job] = TTLCache(MOST_KEPT, KEPT_SECONDS, clock)
         threading.Thread(target=self._serve, name="segbanana-jobs", daemon=True).start()
 
@@ -65,15 +67,23 @@ class Jobs:
             self._waiting = sorted([*self._waiting, job], key=lambda each: each.yields)
             if self._running and self._running.yields and not job.yields:
                 self._running.context.cancel()
-            if self._chore and self._chore.state == "running":
+            if self._chore:
                 self._chore.context.cancel()
             self._changed.notify()
         return job
 
-    def when_idle(self, work: Work) -> None:
-        """Do this once no job has come for a while, in place of any earlier such work. Every job interrupts it."""
+    def when_idle(self, work: Work, name: str = "", *, at_once: bool = False) -> None:
+        """Do this once no job has come for a while, in place of earlier work of that name. Every job interrupts it.
+
+        With `at_once`, it goes before other such work, and its first start waits only for the queue to empty.
+        """
         with self._changed:
-            self._chore = Job("", work)
+            self._chores[name] = work
+            if at_once:
+                self._chores, self._at_once = {name: work} | self._chores, True
+                if self._chore:
+                    self._chore.context.cancel()
+                self._changed.notify()
 
     def wait(self, job: Job) -> Any:
         """The job's result, which is then forgotten. Raises Cancelled, or the Refusal that it failed with."""
@@ -120,10 +130,12 @@ class Jobs:
             self._sweep()
             with self._changed:
                 self._ended.expire()
-                if self._changed.wait_for(lambda: self._waiting, _IDLE_SECONDS):
+                self._changed.wait_for(lambda: self._waiting or self._at_once, _IDLE_SECONDS)
+                if self._waiting:
                     job = self._running = self._waiting.pop(0)
-                elif self._chore:
-                    job = self._chore
+                elif self._chores:
+                    name, self._at_once = next(iter(self._chores)), False
+                    job = self._chore = Job("", work := self._chores.pop(name))
                 else:
                     continue
                 job.state, job.progress = "running", Progress("Reading the scan", 0)
@@ -132,8 +144,10 @@ class Jobs:
                 if job is self._running:
                     self._running = None
                     self._end(job, state)
-                elif job is self._chore:
-                    self._chore = Job("", job.work) if state == "cancelled" else None
+                else:
+                    self._chore = None
+                    if state == "cancelled":
+                        self._chores.setdefault(name, work)
 
     def _run(self, job: Job) -> State:
         first: list[tuple[float, float]] = []

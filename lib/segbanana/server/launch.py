@@ -16,6 +16,7 @@ from segbanana.datasets.dataset_json import read_dataset_json
 from segbanana.datasets.folder import read_supports
 from segbanana.errors import InputError, SegBananaError
 from segbanana.server.policy import Policy
+from segbanana.training.budget import DEFAULT_MINUTES
 
 
 @dataclass(frozen=True)
@@ -31,6 +32,8 @@ class Launch:
     origins: tuple[str, ...] = ()
     certificate: Path | None = None
     key: Path | None = None
+    auto_train: bool = True
+    train_minutes: float = DEFAULT_MINUTES
 
     @property
     def url(self) -> str:
@@ -40,7 +43,7 @@ class Launch:
     def check(self) -> None:
         """Find now what MONAI Label would report much later, and as a traceback."""
         self._check_studies()
-        Policy.of(self.config, self.engines, self.max_cost)
+        Policy.of(self.config, self.engines, self.max_cost, self.auto_train, self.train_minutes)
         for origin in self.origins:
             web_origin(origin)
         if self.supports:
@@ -90,6 +93,8 @@ class Launch:
                 "engines": ",".join(self.engines) or None,
                 "max_cost": self.max_cost,
                 "origins": ",".join(self.origins) or None,
+                "auto_train": str(self.auto_train).lower(),
+                "train_minutes": self.train_minutes,
             }
             for key, value in conf.items():
                 arguments += [] if value is None else ["--conf", key, str(value)]

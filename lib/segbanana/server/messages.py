@@ -9,6 +9,7 @@ from segbanana.errors import InputError
 from segbanana.imaging.guidance import Box, Click
 
 MOST_MARKS = 1000
+MOST_MINUTES = 24 * 60
 _Name = Annotated[str, Field(min_length=1, max_length=200)]
 _Index = Annotated[int, Field(ge=0)]
 _Voxel = Annotated[tuple[int, ...], Field(min_length=2, max_length=3)]
@@ -69,6 +70,10 @@ class JobRequest(Order):
         if (self.volume is None) == (self.case is None):
             raise ValueError("give either volume or case")
         return self
+
+
+class TrainRequest(_Message):
+    minutes: float | None = Field(None, gt=0, le=MOST_MINUTES)
 
 
 class NewCase(_Message):

@@ -5,8 +5,11 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Self
 
+from segbanana.errors import InputError
+from segbanana.server.messages import MOST_MINUTES
 from segbanana.server.replies import Refusal
 from segbanana.settings import OFFLINE_ENGINE, Settings, load_settings
+from segbanana.training.budget import DEFAULT_MINUTES
 
 
 @dataclass(frozen=True)
@@ -14,16 +17,27 @@ class Policy:
     settings: Settings
     engines: tuple[str, ...]
     """The first is the default."""
+    auto_train: bool = False
+    train_minutes: float = DEFAULT_MINUTES
 
     @classmethod
-    def of(cls, config: Path | None, engines: Iterable[str] = (), max_cost: float | None = None) -> Self:
+    def of(
+        cls,
+        config: Path | None,
+        engines: Iterable[str] = (),
+        max_cost: float | None = None,
+        auto_train: bool = False,
+        train_minutes: float = DEFAULT_MINUTES,
+    ) -> Self:
         """Raises InputError for an engine that does not exist, or that the site bans."""
+        if not 0 < train_minutes <= MOST_MINUTES:
+            raise InputError(f"--train-minutes is {train_minutes:g}. Give a number above 0, and up to {MOST_MINUTES}.")
         settings = load_settings(config, max_cost=max_cost)
         allowed = tuple(dict.fromkeys((settings.engine, OFFLINE_ENGINE, *engines)))
         for engine in allowed:
             if settings.changed(engine=engine).is_hosted:
                 settings.require_hosted()
-        return cls(settings, allowed)
+        return cls(settings, allowed, auto_train, train_minutes)
 
     @property
     def max_cost(self) -> float | None:

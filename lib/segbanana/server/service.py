@@ -1,4 +1,4 @@
-"""What every route shares: the study, the queue, and the sessions that are kept for refining."""
+"""What every route shares: the study, its model, the queue, and the sessions that are kept for refining."""
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
@@ -16,6 +16,8 @@ from segbanana.imaging.volume import Volume
 from segbanana.language.task import UnclearTarget
 from segbanana.server.holds import Holds
 from segbanana.server.jobs import Job, Jobs
+from segbanana.server.learning.scoring import applicable
+from segbanana.server.learning.trainer import Trainer
 from segbanana.server.messages import Order
 from segbanana.server.naming import conformed
 from segbanana.server.policy import Policy
@@ -57,6 +59,7 @@ class Service:
         self.predictions, self.holds, self.volumes = Predictions(study), Holds(), Volumes()
         self._sessions: TTLCache[tuple[str, str], _Kept] = TTLCache(MOST_SESSIONS, SESSION_SECONDS)  # the worker's own
         self.jobs = Jobs(self.explain, self._expire)
+        self.trainer = Trainer(study, policy, self.jobs)
 
     def explain(self, error: Exception) -> Refusal:
         return as_refusal(error, self.study.folders)
@@ -92,16 +95,20 @@ class Service:
         run.check(volume)
         context.report("Reading the supports", 0)
         supports = self.study.supports(volume, run.case)
+        self.trainer.consider()  # a label that was copied in comes to light here
+        in_use = self.trainer.store.in_use
+        model, unsuited = applicable(in_use.model, volume, supports)
         drawn = None
         if run.drawn:
             drawn = conformed(read_drawn(run.drawn.path, volume, supports.labels, order.labels or ()), supports.labels)
         # By its name, so that "auto" and the plane that it comes to share a session.
-        scope: dict[str, Any] = order.scope | {"plane": choose_plane(order.plane, volume, drawn, supports.cases)}
+        scope: dict[str, Any] = order.scope | {"plane": choose_plane(order.plane, volume, drawn, supports.cases, model)}
         terms = (
             scope,
             settings,
             [case.digest for case in supports.cases],
             supports.labels,
+            model and model.provenance,
             scope["target"] and self._skills_stamp(),
         )
 
@@ -111,7 +118,7 @@ class Service:
         else:
             try:
                 arguments = {"settings": settings, "skills": self.study.skills, **scope, **order.guidance}
-                session = Session(volume, supports=supports, drawn=drawn, **arguments)
+                session = Session(volume, supports=supports, model=model, drawn=drawn, **arguments)
             except UnclearTarget as question:
                 self.study.lessons.questioned(owner, volume, scope["target"], question)
                 raise
@@ -119,11 +126,13 @@ class Service:
                 self._sessions[owner, name] = _Kept(scan, terms, session)
             result = session.run(context)
         self.study.lessons.ran(owner, result)
-        if len(supports.cases) >= LEAST_SUPPORTS and choose_engine(settings).calibratable and settings.cache_gb:
+        is_calibratable = choose_engine(settings).calibratable and settings.cache_gb and not model
+        if len(supports.cases) >= LEAST_SUPPORTS and is_calibratable:
             slicing = Slicing.of(volume.grid, scope["plane"])
             self.jobs.when_idle(lambda idle: calibrate_like(supports, slicing, settings=settings, context=idle))
         report = result.report.copy()
-        report["warnings"] = [without_paths(warning, self.study.folders) for warning in report["warnings"]]
+        warnings = [*report["warnings"], *in_use.warnings, *unsuited]
+        report["warnings"] = [without_paths(warning, self.study.folders) for warning in warnings]
         return replace(result, report=report)
 
     def _skills_stamp(self) -> list[int]:

@@ -20,7 +20,7 @@ from segbanana.server.sources import Upload
 from segbanana.session.result import Result
 
 MODEL, CLICK_MODEL = "segbanana", "segbanana_clicks"
-DESCRIPTION = "Segments from labelled cases, drawn slices or clicks, without training. Research use only."
+DESCRIPTION = "Segments from labelled cases, drawn slices or clicks, and learns from the study. Research use only."
 RESULT_ENDINGS = (".nii.gz", ".nii", ".nrrd", ".mha", ".png")
 
 

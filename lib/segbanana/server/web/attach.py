@@ -15,7 +15,7 @@ from monailabel.endpoints.user.auth import get_current_user
 from segbanana.errors import SegBananaError
 from segbanana.server.messages import malformed
 from segbanana.server.service import Service
-from segbanana.server.web import case_routes, job_routes, login, stock_routes
+from segbanana.server.web import case_routes, job_routes, login, model_routes, stock_routes, train_routes
 from segbanana.server.web.guard import Guard
 
 API = "/segbanana/v1"
@@ -27,9 +27,9 @@ def attach(service: Service, origins: list[str]) -> None:
 
     # The first route that matches answers, so ours go before MONAI Label's.
     stock, prefix = len(app.router.routes), settings.MONAI_LABEL_API_STR
-    for router in (job_routes.router, case_routes.router):
+    for router in (job_routes.router, case_routes.router, model_routes.router):
         app.include_router(router, prefix=prefix + API)
-    for router in (login.router, stock_routes.router):
+    for router in (login.router, stock_routes.router, train_routes.router):
         app.include_router(router, prefix=prefix, include_in_schema=False)
     app.router.routes[:] = app.router.routes[stock:] + app.router.routes[:stock]
 

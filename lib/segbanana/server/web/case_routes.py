@@ -103,4 +103,5 @@ def submit_label(
             service.study, case, path, user, coverage=given.covered, base_version=given.base_version, force=given.force
         )
     service.holds.release(case, user)
+    service.trainer.consider()
     return reply

@@ -85,6 +85,7 @@ def save_label(
         if (tag or FINAL).casefold() == FINAL:
             reply |= submit(service.study, image, path, user, info=options)
             service.holds.release(image, user)
+            service.trainer.consider()
         else:
             read_segmentation(path, read_volume(service.study.image(image)))
             service.study.datastore.save_label(image, str(path), tag, options)
@@ -154,15 +155,17 @@ def stop_batch(user: Admin) -> Any:
 def reload(service: Served, user: Admin) -> Any:
     """The original needs no login, and builds a second app beside the running jobs."""
     service.study.supports()
+    service.trainer.consider()
     return {}
 
 
-@router.post("/train/{name:path}")
 @router.post("/scoring/{name:path}")
 @router.put("/model/{name:path}")
-def no_training(user: AnyUser) -> Any:
-    """The first two would start a second app on the study's folder."""
-    raise Refusal(404, f"SegBanana trains nothing. Submit labels, and rank cases with POST /batch/infer/{MODEL}.")
+def not_offered(user: AnyUser) -> Any:
+    """The first would start a second app on the study's folder."""
+    raise Refusal(
+        404, f"SegBanana takes no scoring task and no model file. Use /batch/infer/{MODEL} or /train/{MODEL}."
+    )
 
 
 @router.post("/proxy/dicom/{path:path}")
