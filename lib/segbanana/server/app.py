@@ -39,7 +39,8 @@ class SegBananaApp(MONAILabelApp):
             handler.addFilter(SecretFilter())
         # It logs a line whenever it looks at the folder.
         logging.getLogger("monailabel.datastore.local").setLevel(logging.ERROR)
-        supports, config = (Path(conf[key]).resolve() if conf.get(key) else None for key in ("supports", "config"))
+        supports = Path(conf["supports"]).resolve() if conf.get("supports") else None
+        config = Path(conf["config"]) if conf.get("config") else None  # as given, since it may name a preset
         engines = conf.get("engines", "").replace(",", " ").split()
         if (auto_train := conf.get("auto_train", "true").lower()) not in ("true", "false"):
             raise InputError(f"--conf auto_train is {auto_train}. Give true or false.")

@@ -89,7 +89,7 @@ class Launch:
             arguments = ["start_server", *(f"--{key}={value}" for key, value in options.items() if value)]
             conf = {
                 "supports": self.supports and self.supports.resolve(),
-                "config": self.config and self.config.resolve(),
+                "config": self.config,
                 "engines": ",".join(self.engines) or None,
                 "max_cost": self.max_cost,
                 "origins": ",".join(self.origins) or None,
