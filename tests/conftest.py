@@ -86,6 +86,14 @@ def weights_hashed_once():
         yield
 
 
+@pytest.fixture(scope="session", autouse=True)
+def no_training_in_the_background():
+    """Also for the servers that the Slicer module starts."""
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("SEGBANANA_NO_AUTO_TRAIN", "1")
+        yield
+
+
 @pytest.fixture
 def drawn_only(monkeypatch):
     """Runs keep what was drawn and predict nothing, so that no model loads."""

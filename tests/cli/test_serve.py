@@ -39,6 +39,8 @@ def test_only_loopback_addresses_count_as_private():
     [
         ("--allow-engine", "other", "The setting engine is 'other'"),
         ("--max-cost", "-1", "The setting max_cost"),
+        ("--train-minutes", "0", "--train-minutes is 0"),
+        ("--train-minutes", "nan", "Give a number above 0"),
         ("--allow-origin", "*", "expected a scheme and a host"),
         ("--tls-cert", "missing.pem", "Give a PEM certificate"),
         ("--studies", "http://name:dummy@127.0.0.1/dicom-web", "MONAI_LABEL_DATASTORE_PASSWORD"),

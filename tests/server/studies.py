@@ -5,7 +5,8 @@ from importlib import resources
 import numpy as np
 import SimpleITK as sitk
 
-from segbanana.imaging.io import read_segmentation, read_volume, write_segmentation
+from phantoms import patient
+from segbanana.imaging.io import nrrd_file, read_segmentation, read_volume, write_segmentation
 from segbanana.imaging.labels import Label
 from segbanana.imaging.segmentation import Mask, Segmentation
 
@@ -47,3 +48,14 @@ def lung(folder, case, path=None):
 
 def statuses(report):
     return [entry["labels"][LUNG]["status"] for entry in report["slices"]]
+
+
+def write_phantoms(folder, seeds):
+    """studies/pN.nrrd, and truth/pN.seg.nrrd to submit for it."""
+    for name in ("studies", "truth"):
+        (folder / name).mkdir(exist_ok=True)
+    for seed in seeds:
+        volume, truth = patient(seed)
+        (scan := folder / f"studies/p{seed}.nrrd").write_bytes(nrrd_file.encode(volume.voxels, volume.grid))
+        write_segmentation(truth, folder / f"truth/p{seed}.seg.nrrd", read_volume(scan))
+    return folder

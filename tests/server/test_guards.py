@@ -23,11 +23,10 @@ def test_its_own_and_the_listed_origin_are_allowed(server):
     assert "Other web origins allowed: https://viewer.example." in server.log()
 
 
-@pytest.mark.parametrize(
-    ("method", "route"), [("POST", "/train/"), ("POST", "/train/x"), ("POST", "/scoring/x"), ("PUT", "/model/x")]
-)
+@pytest.mark.parametrize(("method", "route"), [("POST", "/train/x"), ("POST", "/scoring/x"), ("PUT", "/model/x")])
 def test_no_second_app_is_started_to_train_or_score(server, method, route):
-    assert "trains nothing" in refused(server.request(method, route), 404)
+    assert "segbanana." in refused(server.request(method, route), 404)
+    assert ok(server.get(f"{API}/model")).json()["auto_train"] is False
 
 
 def test_a_private_server_answers_only_to_its_own_names(server):

@@ -49,6 +49,17 @@ def test_idle_work_gives_way_to_any_job_and_then_starts_again(monkeypatch):
     until(lambda: len(starts) == 2 and waiting._chore is None, "its second start and its end")
 
 
+def test_idle_work_that_was_asked_for_goes_first_and_displaces_no_other(monkeypatch):
+    monkeypatch.setattr(jobs, "_IDLE_SECONDS", 3600)
+    waiting, done = queue(Clock()), []
+    waiting.when_idle(lambda _: done.append("calibrating"))
+    waiting.when_idle(lambda _: done.append("training"), "training", at_once=True)
+    assert until(lambda: done, "the work that was asked for") == ["training"]
+    monkeypatch.setattr(jobs, "_IDLE_SECONDS", 0.01)
+    waiting.wait(waiting.submit(jobs.Job("owner", id)))
+    until(lambda: done == ["training", "calibrating"], "the other")
+
+
 def test_time_left_leaves_out_the_loading_of_the_models():
     waiting, seen = queue(clock := Clock()), threading.Event()
 

@@ -46,7 +46,9 @@ def test_a_server_killed_during_a_job_and_submissions_restarts_with_every_label_
     # This time from MONAI Label's own launcher, on a copy of the app, since it writes into that folder.
     (tmp_path / "app").mkdir()
     shutil.copy(Path(__file__).parents[2] / "monailabel_app/main.py", tmp_path / "app")
-    with running(tmp_path, launcher=("-m", "monailabel.main", "start_server", "--app", "app")) as server:
+    launcher = "-m", "monailabel.main", "start_server", "--app", "app", "--conf", "auto_train", "false"
+    with running(tmp_path, launcher=launcher) as server:
+        assert ok(server.get(f"{API}/model")).json()["auto_train"] is False
         assert "restarted" in refused(server.get(f"{API}/jobs/{job['job']}"), 404)
         last = ok(server.get(f"{API}/cases/b")).json()["version"]
         assert last in (accepted[-1], accepted[-1] + 1)

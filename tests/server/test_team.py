@@ -58,7 +58,7 @@ def test_every_route_needs_a_login(team):
     paths = team.get("/openapi.json").json()["paths"]
     routes = [(method, re.sub(r"{\w+}", "1", path)) for path in paths for method in paths[path]]
     routes = [(method, path) for method, path in routes if path not in ("/auth/", "/auth/token")]
-    assert sum(path.startswith(API) for _, path in routes) == 18
+    assert sum(path.startswith(API) for _, path in routes) == 20
     for method, path in [*routes, ("post", "/reload"), ("put", "/datastore/")]:
         assert team.request(method, path).status_code == 401, path
 
@@ -80,8 +80,11 @@ def test_roles_decide_and_the_token_names_the_author(team):
     for route in ("/proxy/dicom/stow/studies", "/proxy/dicom/studies"):
         assert "monailabel-annotator" in refused(viewer.post(route), 403)
     refused(with_token(team, identity.token("without roles")).get(f"{API}/capabilities"), 403)
-    for route in ("/reload", "/batch/infer/segbanana"):
+    for route in ("/reload", "/batch/infer/segbanana", "/train/", "/train/segbanana", f"{API}/model/rollback"):
         assert "monailabel-admin" in refused(reader.post(route), 403)
+    assert "monailabel-admin" in refused(reader.delete("/train/"), 403)
+    assert ok(viewer.get(f"{API}/model")).json()["model"] is None
+    assert "needs 3 labelled" in refused(operator.post("/train/segbanana"), 409)
     ok(operator.post("/reload"))
 
     ok(reader.submit("a", "truth/a.seg.nrrd"))

@@ -168,7 +168,7 @@ class Trainer:
         if not any(score.new for score in scores):
             raise Refusal(409, "No held-out case is left to test the new model on. Submit more labels.")
         ours, theirs = mean_dice(x.new for x in scores), mean_dice(x.old for x in scores)
-        rival = old.kept and old.kept.name
+        rival = old.kept.name if old.kept else None
         figures = (
             f"its Dice on {', '.join(score.case for score in scores)} is {ours:.3f}, "
             f"against {theirs:.3f} with {rival or 'the supports alone'}."
