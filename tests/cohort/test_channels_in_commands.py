@@ -109,6 +109,7 @@ def test_numbered_supports_with_a_labelmap_each_are_separate_cases():
     assert np.array_equal([case.volume.channels for case in supports.cases], [[each] for each in channels(8)])
 
 
+@pytest.mark.slow
 def test_a_batch_takes_the_channels_for_one_case_and_redoes_it_when_any_changes():
     assert batch().exit_code == 0
     assert (volumes(), ran()) == ({"a": 2, "b": 3}, ["a_0000", "b_0000"])
@@ -122,12 +123,14 @@ def test_a_batch_takes_the_channels_for_one_case_and_redoes_it_when_any_changes(
     assert [line.split(",")[0] for line in Path("again.csv").read_text().splitlines()[1:]] == ["a", "b"]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("channel", "expected"), [(0, {"a": 1, "b": 1}), (1, {"a": 2, "b": 3})])
 def test_a_batch_of_one_chosen_channel(channel, expected):
     assert batch(f"scans --supports supports -o out --channel {channel}").exit_code == 0
     assert volumes() == expected
 
 
+@pytest.mark.slow
 def test_a_batch_measures_the_corrected_mask_of_a_4d_case():
     save("whole/c.nii.gz", np.stack(channels(4), axis=-1))
     assert batch("whole --supports supports -o out").exit_code == 0
@@ -137,6 +140,7 @@ def test_a_batch_measures_the_corrected_mask_of_a_4d_case():
     assert (volumes(), column("status")) == ({"c": 6}, {"c": "corrected"})
 
 
+@pytest.mark.slow
 def test_with_one_channel_supports_numbered_scans_stay_separate_cases():
     save("flat/images/x.nii.gz", heart(8) * 25)
     save("flat/labels/x.nii.gz", heart(8))
