@@ -15,9 +15,12 @@ if TYPE_CHECKING:
 
 def cache(
     purge: Annotated[
-        list[Path] | None, Option(metavar="SCAN", help="Remove all that was derived from this scan. Repeats.")
+        list[Path] | None,
+        Option(
+            metavar="SCAN", help="Remove all that was derived from this scan, and name the models that saw it. Repeats."
+        ),
     ] = None,
-    clear: Annotated[bool, Option("--clear", help="Remove everything.")] = False,
+    clear: Annotated[bool, Option("--clear", help="Remove everything but the list of known models.")] = False,
     config: Config = None,
 ) -> None:
     """Show the cache's place and size, purge one case from it, or clear it."""
@@ -25,26 +28,33 @@ def cache(
         raise InputError("--purge keeps the other cases, and --clear keeps nothing. Give one of them.")
 
     from segbanana.cache import cache_folder
+    from segbanana.cli.cache_models import tell_of_clearing, tell_of_purge
     from segbanana.cli.display import say
     from segbanana.cohort import purging
+    from segbanana.cohort.model_search import KnownModels
     from segbanana.settings import load_settings
 
     limit = load_settings(config).cache_gb
     found = [purging.owners_in(scan) for scan in purge or ()]
     if clear:
-        say(f"Removed {_amount(purging.purge(None))}.\n")
+        say(f"Removed {_amount(purging.purge(None))}.")
+        tell_of_clearing()
+        say()
     if purge:
+        # Its path may name the patient.
+        scans = {"that scan" if len(purge) == 1 else f"scan {n}": owners for n, (owners, _) in enumerate(found, 1)}
         gone = purging.purge({owner for owners, _ in found for owner in owners})
-        for number, (owners, _) in enumerate(found, 1):
-            scan = "that scan" if len(purge) == 1 else f"scan {number}"  # its path may name the patient
+        models = KnownModels.read()
+        for scan, owners in scans.items():
             if own := [entry for entry in gone if entry.owners & owners]:
                 say(f"Removed what was derived from {scan}: {_amount(own)}.")
-            elif not clear:
+            elif not (clear or models.that_saw(owners)):
                 remedy = "If it was used, give the scan itself: not its labelmap, nor a cropped or resampled copy"
                 say(f"Warning: nothing in the cache came from {scan}. {remedy}.", "yellow", stderr=True)
         if unowned := [entry for entry in gone if not entry.owners]:
             say("Also removed what does not record its scan, such as an earlier version's entries:")
             say(f"  {_amount(unowned)}")
+        tell_of_purge(models, scans)
         say()
     held = purging.contents()
     say(f"Folder    {cache_folder()}\nLimit     {limit:g} GB\nHeld      {_amount(held)}")

@@ -16,6 +16,7 @@ from segbanana.imaging.io.values import with_unique_values
 from segbanana.imaging.labels import Label
 from segbanana.imaging.volume import Volume
 from segbanana.models.fitted.folder import ModelSource
+from segbanana.models.fitted.known import remember_model
 from segbanana.session.outputs import Outputs, check_output, write_outputs
 from segbanana.session.result import Result
 from segbanana.session.session import Session, label_paths, paths_of
@@ -46,6 +47,7 @@ class Frames:
         self.volumes = sources.frames(image, series, frame)
         self._inputs = (*paths_of(image, supports, model), *channel_files(image).values(), *label_paths(drawn))
         self._settings = settings or Settings()
+        remember_model(model, self._settings.cache_gb)
         self._guidance = {
             "supports": sources.supports,
             "model": sources.model,

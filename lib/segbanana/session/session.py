@@ -20,6 +20,7 @@ from segbanana.imaging.windowing import Window
 from segbanana.language.names import exact_label
 from segbanana.language.task import Task, UnclearTarget
 from segbanana.models.fitted.folder import ModelSource
+from segbanana.models.fitted.known import remember_model
 from segbanana.session.finishing import finish
 from segbanana.session.request import Request, named_in_words, nothing_to_segment, read_drawn, wanted_slices
 from segbanana.session.result import Result
@@ -60,6 +61,7 @@ class Session:
         self._engine = choose_engine(self._settings)
         self._inputs = (*paths_of(image, supports, model), *channel_files(image).values(), *label_paths(drawn))
         sources = Sources.read(supports, model, channel)
+        remember_model(model, self._settings.cache_gb)
         self.volume, cases = with_shared_channels(sources.frames(image, series, frame)[0], sources.supports)
         self._model = sources.model
         if self._model:
@@ -179,7 +181,9 @@ class Session:
         request = request.extended(None, None, (), (), task.labels)  # a hosted engine's may be new
         for name in asked:
             if name not in guided and not self._from_words:
-                raise InputError(f"{name} is named, but no support, drawn slice or click shows it. Draw it on a slice.")
+                raise InputError(
+                    f"{name} is named, but no support, model, drawn slice or click shows it. Draw it on a slice."
+                )
         return tuple(label for label in request.offered if label.name in (asked or [*guided, *request.guidance.across]))
 
     def _left_out(self, request: Request, names: Sequence[str]) -> list[str]:

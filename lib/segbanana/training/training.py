@@ -19,6 +19,7 @@ from segbanana.imaging.io import read_channels
 from segbanana.imaging.io.choice import Choice
 from segbanana.imaging.volume import Volume
 from segbanana.models.fitted.folder import MANIFEST, read_model
+from segbanana.models.fitted.known import remember_model
 from segbanana.settings import OFFLINE_ENGINE, Settings
 from segbanana.training.budget import Budget
 from segbanana.training.pseudo_labels import Unlabelled
@@ -57,10 +58,11 @@ def train(
         raise InputError(Flag("--seed"), f" is {seed!r}. Give a whole number from 0.")
     settings = (settings or Settings()).changed(engine=OFFLINE_ENGINE)
     cases = supports if isinstance(supports, SupportSet) else read_supports(supports, channel=channel)
-    scans = _unlabelled(unlabelled, cases.channel_count, channel)
+    scans = unlabelled_scans(unlabelled, cases.channel_count, channel)
     with _claimed(folder):
         earlier = read_model(folder).respelled(x.name for x in cases.labels) if (folder / MANIFEST).exists() else None
         study = Study.of(cases, channel, earlier)
+        remember_model(folder, settings.cache_gb)
         context.report("Loading the network", 0)
         # torch takes seconds to import, and bad input should be refused at once.
         from segbanana.models.device import device_warnings
@@ -74,7 +76,7 @@ def train(
     )
 
 
-def _unlabelled(
+def unlabelled_scans(
     source: str | os.PathLike[str] | Sequence[Unlabelled] | None, channels: int, channel: int | None
 ) -> Sequence[Unlabelled]:
     if not isinstance(source, str | os.PathLike):
