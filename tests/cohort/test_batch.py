@@ -274,6 +274,7 @@ def test_a_later_version_of_the_state_is_refused():
     ("arguments", "cause"),
     [
         ("scans -o out", "Nothing shows what to segment"),
+        ("scans -o out", "a model (--model)"),
         ("scans/a.nii.gz -o out", "is one scan"),
         (f"{ALL} --supports nowhere", "no such folder"),
         (f"{ALL} --drawn supports", "no labelmap in it has a case's name"),

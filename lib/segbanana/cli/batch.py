@@ -12,6 +12,7 @@ from segbanana.cli.options import (
     Channel,
     Config,
     Device,
+    Model,
     Skills,
     Supports,
     parse_absent,
@@ -31,6 +32,7 @@ def batch(
         Path, Option("--output", "-o", metavar="DIR", help="The folder for the labelmaps, the table and the index.")
     ],
     supports: Supports = None,
+    model: Model = None,
     drawn: Annotated[
         Path | None, Option(metavar="DIR", help="Slices you drew: a labelmap for each case, under the case's name.")
     ] = None,
@@ -73,6 +75,7 @@ def batch(
     from segbanana.cohort.batch.preparing import channels_of, prepare
     from segbanana.cohort.batch.workers import dask_workers, own_process, require_dask
     from segbanana.engines.choice import choose_engine
+    from segbanana.session.sources import Sources
     from segbanana.settings import load_settings
 
     settings = load_settings(config, device=device, engine=engine, max_cost=max_cost)
@@ -82,17 +85,19 @@ def batch(
     if not scheduler:  # a cluster's workers have their own devices and credentials
         warn_of_missing_device(settings.device)
         choose_engine(settings).check_access()
-    others = [path.resolve() for path in (output, output / "cases", supports, drawn) if path]
-    channels = channels_of(supports, channel)
+    others = [path.resolve() for path in (output, output / "cases", supports, model, drawn) if path]
+    sources = Sources.read(supports, model, channel)
+    channels = channels_of(sources, supports)
     cases, warnings = list_cases(source, lambda cells: Options(**_options(given, cells)), drawn, others, channels)
     job = prepare(
         cases,
         output,
         settings,
+        sources,
         supports=supports,
+        model=model,
         skills=skills,
         ending=ending,
-        channel=channel,
         channels=channels,
         labels=label or [],
         target=target,

@@ -17,7 +17,7 @@ from segbanana.session.target import skill_files
 from segbanana.settings import Settings
 
 # These decide where, how fast and at what price a result is made, but not what it is. Models count by `Job.weights`.
-_NO_EFFECT = {"device", "cache_gb", "max_cost", "allow_hosted", "dino", "sam", "text"}
+_NO_EFFECT = {"device", "cache_gb", "max_cost", "allow_hosted", "dino", "sam", "text", "encoder"}
 _NO_EFFECT |= {"concurrency", "calls_per_minute", "timeout_s", "attempts", "backoff_s", "prices"}
 # The coarsest file clocks tick every two seconds, so a younger file can change and keep its times.
 _SETTLED_SECONDS = 3
@@ -25,7 +25,7 @@ _DATA_FILE = re.compile(r"^(?:ElementDataFile\s*=|data ?file\s*:)\s*(.+?)\s*$", 
 
 
 def shared_recipe(job: Job) -> str:
-    """Of the supports and settings. It holds no path, so a study may move."""
+    """Of the supports, the model and the settings. It holds no path, so a study may move."""
     parts: list[object] = [job.weights, job.channel, job.labels, job.target, job.slices, job.plane, job.ending]
     values = job.values if job.settings.is_hosted else job.values | {"gemini": {}}
     parts.append(json.dumps(_changed(values, Settings().model_dump()), sort_keys=True))
@@ -33,13 +33,16 @@ def shared_recipe(job: Job) -> str:
         supports = read_supports(job.supports, channel=job.channel)
         parts += [(case.id, case.digest) for case in supports.cases]
         parts += [(label.name, label.value, label.colour) for label in supports.labels]
+    if job.model:
+        parts.append(job.model_key)
     if job.target:
         parts += [file_hash(bank) for bank in skill_files(job.skills, job.supports) if bank.is_file()]
     return content_key(*parts)
 
 
-def case_recipe(shared: str, case: Case) -> str:
-    return content_key(shared, case.options.model_dump_json(exclude_defaults=True), case.drawn is None, case.fault)
+def case_recipe(job: Job, shared: str, case: Case) -> str:
+    options, weights = case.options.model_dump_json(exclude_defaults=True), job.guided_weights * case.is_guided
+    return content_key(shared, options, case.drawn is None, case.fault, *weights)
 
 
 def content_of(path: Path, earlier: list[Content]) -> Content:

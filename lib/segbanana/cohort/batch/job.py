@@ -36,6 +36,10 @@ class Case(BaseModel, frozen=True):
     """Why its row of the table cannot be used."""
 
     @property
+    def is_guided(self) -> bool:
+        return bool(self.drawn or self.options.clicks or self.options.boxes)
+
+    @property
     def stem(self) -> str:
         """Of its files: the name, if every system takes that. Otherwise a hash keeps it apart from all others."""
         safe = re.sub(r"[^\w.+ ()-]", "_", self.name).encode()[:LONGEST_STEM].decode(errors="ignore").strip(". -")
@@ -55,7 +59,12 @@ class Job(BaseModel, frozen=True):
     """Of the settings. Each worker validates them anew, so that its own machine's ban on hosted engines holds."""
     weights: list[str] = []
     """The models' revisions."""
+    guided_weights: list[str] = []
+    """The same, of models that only the cases with guidance of their own may load."""
     supports: Path | None = None
+    model: Path | None = None
+    model_key: str = ""
+    """Of the model as it was when the batch began."""
     channel: int | None = None
     channels: int = 1
     """How many a case may have. Above 1, the files beside a case's image count as part of it."""

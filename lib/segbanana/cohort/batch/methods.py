@@ -1,15 +1,18 @@
 """A paper's methods paragraph, from the provenance of the results. It claims nothing that they do not record."""
 
 from collections import Counter
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from typing import Any
 
-from segbanana.cohort.batch.state import OWN_SUPPORT, Method, Record, Saved
+from segbanana.cohort.batch.state import OWN_SUPPORT, OWN_TRAINING, Method, Record, Saved
 from segbanana.engines.choice import ENGINES
+from segbanana.settings import OFFLINE_ENGINE
 
 _AGENT = (
     "Liang X, Yan Y, Yin M, et al. SegBanana: Steering Unified Multimodal Models into Medical Segmenters. "
     "arXiv:2609.34235, 2026."
 )
+_ALONE = "Masks came from that network; no image was sent to a hosted service."
 # By a word in the model's id or its folder's name.
 _MODELS = {
     "dinov2": (
@@ -37,8 +40,9 @@ def methods(records: Sequence[Record]) -> tuple[list[str], list[str]]:
     groups: dict[str, list[Saved]] = {}
     for record in records:
         if record.saved and record.status in ("done", "corrected", "partial"):
-            # A case may not have needed every model, so those are pooled.
-            groups.setdefault(record.saved.method.model_dump_json(exclude={"models"}), []).append(record.saved)
+            # A case may not have needed every model, so those are pooled. A trained one may have been renamed.
+            way = record.saved.method.model_dump_json(exclude={"models": True, "model": {"name"}})
+            groups.setdefault(way, []).append(record.saved)
     paragraphs = [_paragraph(group, cite) for group in groups.values()]
     if paragraphs:
         paragraphs[-1] += " " + _account(Counter(record.status for record in records))
@@ -53,19 +57,39 @@ def _paragraph(group: Sequence[Saved], cite: Callable[[str], str]) -> str:
     kinds = Counter(kind for saved in group for kind in saved.guidance)
     guidance += [f"{kind} on {_counted(count, 'scan')}" for kind, count in kinds.items()]
     models = sorted({each for saved in group for each in saved.method.models.items()})
-    known = sum(OWN_SUPPORT in saved.warnings for saved in group)
+    known, learnt = (sum(each in saved.warnings for saved in group) for each in (OWN_SUPPORT, OWN_TRAINING))
+    network = method.model
+    is_alone = network and not method.supports and method.engine == OFFLINE_ENGINE
     sentences = [
         f"We segmented {_listed(labels)} in {scans} with SegBanana {method.version}, an independent implementation "
         f"of the agent of Liang et al. {cite(_AGENT)} that extends it to volumes.",
-        f"It was guided by {_listed(guidance) or 'the names of the structures alone'}, and no network was trained or "
-        "fine-tuned.",
+        f"It was guided by {_listed([*guidance, 'a trained network'])}."
+        if network
+        else f"It was guided by {_listed(guidance) or 'the names of the structures alone'}, and no network was trained "
+        "or fine-tuned.",
         known and f"The labelled cases include {known} of the segmented scans.",
+        network and _training(network, cite),
+        learnt and f"The network had learnt from the labels of {learnt} of the segmented scans.",
         method.slices and "Only slices {} to {}, counted from 0, were segmented.".format(*method.slices),
-        ENGINES[method.engine].description,
+        _ALONE if is_alone else ENGINES[method.engine].description,
+        is_alone and kinds and f"They were then made to follow the {_listed(kinds)}.",
+        network and not is_alone and "The network's predictions were given to that engine too.",
         models and f"The frozen models were {_listed(_model(name, revision, cite) for name, revision in models)}.",
-        _agent(method),
+        not is_alone and _agent(method),
     ]
     return " ".join(str(sentence) for sentence in sentences if sentence)
+
+
+def _training(network: Mapping[str, Any], cite: Callable[[str], str]) -> str:
+    cases = [_counted(network["labelled_cases"], "labelled case")]
+    if unlabelled := network["unlabelled_cases"]:
+        cases.append(_counted(unlabelled, "model-labelled scan"))
+    start = _listed(_model(name, revision, cite) for name, revision in network["encoder"].items())
+    return (
+        f"The network, {network['name']} (weights with checksum {network['revision'][:12]}), had been trained with "
+        f"SegBanana for {_counted(network['steps'], 'step')} on {_listed(cases)}, with an encoder that started from "
+        f"{start}. No other network was trained or fine-tuned."
+    )
 
 
 def _model(name: str, revision: str, cite: Callable[[str], str]) -> str:

@@ -12,7 +12,7 @@ from segbanana.atomic import atomic_path
 from segbanana.cohort.batch.changes import case_recipe, shared_recipe
 from segbanana.cohort.batch.job import Case, Job
 from segbanana.cohort.batch.methods import methods
-from segbanana.cohort.batch.state import CASES, OWN_SUPPORT, Folder, FrameSummary, Record, Saved, Status
+from segbanana.cohort.batch.state import CASES, OWN_SUPPORT, OWN_TRAINING, Folder, FrameSummary, Record, Saved, Status
 from segbanana.cohort.measurements import COLUMNS as MEASURED
 from segbanana.cohort.measurements import Row
 from segbanana.errors import SegBananaError
@@ -58,7 +58,8 @@ class Standing:
     def rows(self) -> list[Row]:
         """A case without a result has one row, with no numbers."""
         record, frames = self.record, {frame.frame: frame for frame in self.rated}
-        notes = [record.note, *[OWN_SUPPORT] * bool(self.saved and OWN_SUPPORT in self.saved.warnings)]
+        warnings = self.saved.warnings if self.saved else []
+        notes = [record.note, *(each for each in (OWN_SUPPORT, OWN_TRAINING) if each in warnings)]
         if slices := self.saved and self.saved.method.slices:
             notes.append("Only slices {} to {} were segmented.".format(*slices))
         note = " ".join(notes).strip()
@@ -79,7 +80,7 @@ def write_overview(job: Job, cases: Sequence[Case], warnings: Sequence[str] = ()
     folder, shared = Folder(job.output), shared_recipe(job)
     # Read under the lock too, so that the last shard to write has seen every other's cases.
     with FileLock(folder.state / "overview.lock"):
-        standings = [Standing(case, _current(folder.read(case), case_recipe(shared, case))) for case in cases]
+        standings = [Standing(case, _current(folder.read(case), case_recipe(job, shared, case))) for case in cases]
         ranked = sorted(standings, key=Standing.rank)
         contents = {
             folder.index: _page(ranked, warnings).encode(errors="replace"),
@@ -113,6 +114,7 @@ def _page(ranked: Sequence[Standing], warnings: Sequence[str]) -> str:
         doubtful=sum(each.is_doubtful for each in ranked if each.record.status == "done"),
         calibrated={frame.calibrated for each in ranked for frame in each.rated},
         warnings=[*warnings, *common],
+        models={model["revision"]: model["name"] for saved in results if (model := saved.method.model)},
         paragraphs=paragraphs,
         references=references,
         link=lambda name: f"{CASES}/{quote(name)}",

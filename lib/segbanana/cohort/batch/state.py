@@ -16,6 +16,7 @@ from segbanana.imaging.io.endings import WRITABLE, split_ending
 VERSION = 1
 CASES, STATE = "cases", ".batch"
 OWN_SUPPORT = "This scan is one of the supports, so its result looks better than a new scan's would."
+OWN_TRAINING = "The model learnt from this scan's labels, so its result looks better than a new scan's would."
 Status = Literal["done", "corrected", "partial", "failed", "waiting"]
 # Windows cannot replace a record in the instant when another process reads it for the table.
 _patiently = tenacity.retry(
@@ -51,6 +52,7 @@ class Method(BaseModel):
     supports: dict[str, str]
     agent: dict[str, Any]
     slices: tuple[int, int] | None = None
+    model: dict[str, Any] | None = None
 
 
 class Saved(BaseModel):

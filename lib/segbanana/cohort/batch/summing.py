@@ -6,11 +6,13 @@ from pathlib import Path
 import numpy as np
 
 from segbanana.cohort.batch.job import Case, Job
-from segbanana.cohort.batch.state import OWN_SUPPORT, FrameSummary, Method, Saved
+from segbanana.cohort.batch.model import model_of
+from segbanana.cohort.batch.state import OWN_SUPPORT, OWN_TRAINING, FrameSummary, Method, Saved
 from segbanana.cohort.corrections import as_segmented
 from segbanana.cohort.measurements import Row, label_rows
 from segbanana.datasets.folder import read_supports
 from segbanana.errors import InputError
+from segbanana.imaging.identity import scan_id
 from segbanana.imaging.io import read_segmentation
 from segbanana.imaging.io.labelmaps import has_frames
 from segbanana.imaging.volume import Volume
@@ -51,7 +53,7 @@ def saved_from(
         labels={name: value for report in reports for name, value in report["labels"].items()},
         complete=all(report["complete"] for report in reports),
         frames=frames,
-        warnings=[OWN_SUPPORT] * _is_support(job, results) + warnings,
+        warnings=[OWN_SUPPORT] * _is_support(job, results) + [OWN_TRAINING] * _was_learnt(job, results) + warnings,
         method=Method(
             version=provenance["version"],
             engine=provenance["engine"],
@@ -59,6 +61,7 @@ def saved_from(
             supports=provenance["supports"],
             agent=job.values["agent"],
             slices=job.slices,
+            model=provenance.get("model"),
         ),
         guidance=[kind for kind, given in guidance.items() if given],
     )
@@ -76,6 +79,11 @@ def measured_rows(
         rows += label_rows(case, volume, found)
         warnings += found.warnings
     return rows, list(dict.fromkeys(warnings))
+
+
+def _was_learnt(job: Job, results: Sequence[Result]) -> bool:
+    learnt = {case.scan for case in model.manifest.labelled} if (model := model_of(job)) else set()
+    return bool(learnt) and any(scan_id(result.volume.voxels) in learnt for result in results)
 
 
 def _is_support(job: Job, results: Sequence[Result]) -> bool:

@@ -14,6 +14,7 @@ from segbanana import __version__
 from segbanana.cohort.batch.changes import case_recipe, content_of, shared_recipe
 from segbanana.cohort.batch.job import Case, Job
 from segbanana.cohort.batch.memory import free_memory
+from segbanana.cohort.batch.model import model_of
 from segbanana.cohort.batch.state import Folder, Record, Saved, Status
 from segbanana.cohort.batch.summing import measured_rows, saved_from
 from segbanana.engines.gemini.account import Account
@@ -31,7 +32,7 @@ MOST_STARTS = 2
 """A worker may die through no fault of its case, so each case gets a second one."""
 DIED = "Its worker process died twice, perhaps out of memory. Use fewer --workers, or try it with `segbanana segment`."
 CORRECTED = "The labelmap was changed after SegBanana wrote it. The changed one was kept, and is the one measured."
-STALE = "Its scan, supports or settings have changed since."
+STALE = "Its scan, supports, model or settings have changed since."
 # A worker with several threads would otherwise load the models in each, and hold several scans.
 _ONE_AT_A_TIME = threading.Lock()
 
@@ -78,7 +79,7 @@ class _Attempt:
         record = self._record
         record.starts = record.starts if record.run == self._job.run else 0
         try:
-            record.recipe = case_recipe(shared_recipe(self._job), self._case)
+            record.recipe = case_recipe(self._job, shared_recipe(self._job), self._case)
             outcome = self._outcome()
         except Exception as error:
             status = error.exit_status if isinstance(error, SegBananaError) else 1
@@ -141,6 +142,7 @@ class _Attempt:
         frames = Frames(
             case.image,
             supports=job.supports,
+            model=model_of(job),
             drawn=case.drawn,
             absent=case.options.absent,
             clicks=[Click(*each) for each in case.options.clicks],
@@ -196,7 +198,7 @@ class _Attempt:
                 case.options.series,
                 job.channel,
                 case.options.frame,
-                has_supports=bool(job.supports),
+                has_supports=bool(job.supports or job.model),
                 channels=job.channels,
             )
             record.rows, record.remarks = measured_rows(case.name, volumes, path, saved.labels)
@@ -212,7 +214,7 @@ class _Attempt:
             return "Out of memory. Use fewer --workers, or segment less at once with --slices or --label."
         text = str(error) if isinstance(error, SegBananaError) else _unexpected(error)
         paths: list[tuple[Path | None, str]] = [(case.drawn, "Drawn labelmap"), (case.image, "Scan")]
-        paths += [(path, path.name) for path in (self._job.supports, self._folder.cases) if path]
+        paths += [(path, path.name) for path in (self._job.supports, self._job.model, self._folder.cases) if path]
         for path, word in sorted(paths, key=lambda pair: -len(str(pair[0]))):
             if path and path.is_absolute():
                 text = text.replace(str(path), word).replace(redact(str(path), private), word)
