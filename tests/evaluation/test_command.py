@@ -106,7 +106,7 @@ def test_the_run_never_gets_the_querys_labels(stand_in):
     evaluate(EVALUATE)
     assert len(stand_in.calls) == 3
     for volume, given in stand_in.calls:
-        assert given.keys() == {"supports", "labels", "plane", "settings"}
+        assert given.keys() == {"supports", "model", "labels", "plane", "settings"}
         assert volume.name not in [case.volume.name for case in given["supports"].cases]
 
 

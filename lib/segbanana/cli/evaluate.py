@@ -2,13 +2,14 @@
 
 import math
 from collections import Counter
+from functools import partial
 from pathlib import Path
 from typing import Annotated, Any
 
 from typer import Exit, Option
 
 from segbanana.cli.failures import PARTIAL
-from segbanana.cli.options import Channel, Config, Device, PlaneName, Trajectories
+from segbanana.cli.options import Channel, Config, Device, Minutes, PlaneName, Seed, Steps, Trajectories
 from segbanana.errors import InputError
 from segbanana.tables import read_table
 
@@ -42,6 +43,16 @@ def evaluate(
         float, Option(metavar="DICE", help="The Dice that a success needs when groups are compared.")
     ] = 0.0,
     tolerance: Annotated[float, Option(metavar="MM", help="The tolerance of surface Dice.")] = 2.0,
+    train: Annotated[
+        bool, Option("--train", help="Train models too, and test each on patients that it never saw.")
+    ] = False,
+    unlabelled: Annotated[Path | None, Option(metavar="DIR", help="More scans for --train to learn from.")] = None,
+    minutes: Minutes = None,
+    steps: Steps = None,
+    seed: Seed = 0,
+    model_alone: Annotated[
+        bool, Option("--model-alone", help="With --train, score the models without the supports.")
+    ] = False,
     plane: Annotated[PlaneName, Option(help="The plane to slice the scans in.")] = "auto",
     channel: Channel = None,
     device: Device = None,
@@ -62,6 +73,10 @@ def evaluate(
         raise InputError(
             f"{'--cases' if cases else '--success-dice'} is for comparing groups. Name a column with --by."
         )
+    of_training = {"--unlabelled": unlabelled, "--minutes": minutes, "--steps": steps}
+    of_training |= {"--seed": seed or None, "--model-alone": model_alone or None}
+    if not train and (given := [flag for flag, value in of_training.items() if value is not None]):
+        raise InputError(f"{given[0]} is for training. Add --train, or leave it out.")
     table = read_table(path, ["case"]) if by and (path := cases or patients) else None
     if table and table.has("patient") and not patients and patient_pattern is None:
         patients = table.path
@@ -74,19 +89,24 @@ def evaluate(
     from segbanana.evaluation.patients import patients_by_pattern, read_patients
     from segbanana.evaluation.running import Outcome, run_folds
     from segbanana.evaluation.summary import summarise, with_fairness
+    from segbanana.evaluation.trained import MOST_FOLDS, Training, plan_trials
     from segbanana.session.scene import choose_plane
     from segbanana.session.trajectories.writing import check_folder
     from segbanana.settings import load_settings
+    from segbanana.training.budget import Budget
+    from segbanana.training.training import unlabelled_scans
 
+    Budget(minutes, steps)  # which checks them
     settings = load_settings(config, device=device)
     warn_of_missing_device(settings.device)
     folders = [folder for folder in (supports, queries) if folder]
     sets = [read_supports(folder, channel=channel) for folder in folders]
-    ids = [case.id for each in sets for case in each.cases]
+    scans = unlabelled_scans(unlabelled, sets[0].channel_count, channel)
+    ids = [*(case.id for each in sets for case in each.cases), *(name for name, _ in scans)]
     by_case = read_patients(patients, ids) if patients else None
     if patient_pattern is not None:
         by_case = patients_by_pattern(patient_pattern, ids)
-    plan = plan_folds(*sets, patients=by_case, labels=label or ())
+    plan = plan_folds(*sets, patients=by_case, labels=label or (), most_groups=MOST_FOLDS if train else None)
     for fold in plan.folds:  # a plane that a scan lacks is a mistake in the command, not a score of zero
         choose_plane(plane, fold.query.volume, None, fold.supports.cases)
     splits = [split_by_column(table, wish, [fold.query.id for fold in plan.folds]) for wish in by or () if table]
@@ -96,6 +116,9 @@ def evaluate(
     exports = output / "trajectories" if trajectories else None
     for fold in plan.folds if trajectories else ():
         check_folder(output / "trajectories" / fold.query.id, overwrite)
+    trials = plan_trials(plan, sets[0], scans, by_case or {}) if train else None
+    training = Training(trials, minutes, steps, seed, model_alone) if trials else None
+    folders += [unlabelled] if unlabelled else []
     prepare_folder(output, overwrite, folders, [path for path in (patients, cases, config) if path])
     for warning in plan.warnings:
         say(f"Warning: {warning}", "yellow", stderr=True)
@@ -109,16 +132,21 @@ def evaluate(
             "yellow",
             stderr=True,
         )
+    if training:
+        say(training.announcement(), stderr=True)
 
     outcomes: list[Outcome] = []
     try:
         with progress_bar() as context:
-            folds = run_folds(plan, settings, plane=plane, tolerance_mm=tolerance, context=context, exports=exports)
+            run = partial(run_folds, plane=plane, tolerance_mm=tolerance, exports=exports)
+            folds = training.run(plan, settings, context, run) if training else run(plan, settings, context=context)
             for outcome in folds:
                 outcomes.append(outcome)
     finally:
         if outcomes:  # Ctrl-C keeps the cases that are done
+            outcomes.sort(key=lambda outcome: outcome.fold.query.id)  # they came model by model
             record = with_fairness(summarise(plan, outcomes, settings, tolerance), outcomes, splits, success_dice)
+            record |= {"training": training.record()} if training else {}
             paths = write_evaluation(output, record, outcomes)
             for warning in record["warnings"][len(plan.warnings) :]:
                 say(f"Warning: {warning}", "yellow", stderr=True)

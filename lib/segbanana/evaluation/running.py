@@ -14,6 +14,7 @@ from segbanana.evaluation.folds import Fold, Plan
 from segbanana.evaluation.metrics import TOLERANCE_MM, Score, score_label
 from segbanana.imaging.segmentation import Segmentation
 from segbanana.imaging.slicing import Slicing, acquired_plane
+from segbanana.models.fitted.folder import FittedModel
 from segbanana.session.result import Result
 from segbanana.session.session import Session
 from segbanana.session.trajectories.writing import export_files, write_folder
@@ -49,6 +50,8 @@ def run_folds(
     tolerance_mm: float = TOLERANCE_MM,
     context: RunContext | None = None,
     exports: Path | None = None,
+    model: FittedModel | None = None,
+    model_alone: bool = False,
 ) -> Iterator[Outcome]:
     """One outcome a fold. A model that cannot be used stops them all, as it says nothing about any case."""
     context = context or RunContext()
@@ -58,10 +61,15 @@ def run_folds(
         result: Result | str = "No other patient shows any of its labels."
         try:
             if fold.labels:
-                volume, labels = fold.query.volume, fold.labels
-                result = Session(volume, supports=fold.supports, labels=labels, plane=plane, settings=settings).run(
-                    part
-                )
+                supports = None if model_alone else fold.supports
+                result = Session(
+                    fold.query.volume,
+                    supports=supports,
+                    model=model,
+                    labels=fold.labels,
+                    plane=plane,
+                    settings=settings,
+                ).run(part)
         except (Cancelled, ModelError):
             raise
         except SegBananaError as error:
