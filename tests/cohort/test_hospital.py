@@ -44,6 +44,7 @@ def test_downloaded_weights_work_elsewhere_without_the_hub(tmp_path):
     assert run("download", tmp_path / "weights").exit_code == 0
     assert settings.read_text() == edited
     moved = (tmp_path / "weights").rename(tmp_path / "USB 模型")
+    assert find_weights(load_settings(moved / "settings.toml").models.encoder).folder.is_relative_to(moved)
     assert not [path for path in moved.rglob("*") if path.is_symlink()]
 
     work, hub = write_chest(tmp_path / "work"), tmp_path / "hub"
@@ -66,7 +67,7 @@ def test_a_models_folder_is_looked_for_here_and_then_beside_the_settings(tmp_pat
     (config := tmp_path / "usb/s.toml").write_text('[models]\ndino = "./dino"\nsam = "./sam"\ntext = "org/text"')
     monkeypatch.chdir(tmp_path / "here")
     expected = {"dino": str(tmp_path / "usb/dino"), "sam": "./sam", "text": "org/text"}
-    assert load_settings(config).models.model_dump() == expected
+    assert load_settings(config).models.model_dump(exclude={"encoder"}) == expected
 
 
 class Handler(BaseHTTPRequestHandler):

@@ -49,7 +49,9 @@ def _tried(name: str, check: Callable[[], str]) -> Check:
 def _installation(settings: "Settings") -> Iterator[Check]:
     from segbanana.models.device import device_warnings, pick_device
     from segbanana.models.features import load_models
+    from segbanana.models.fitted.network import Network
     from segbanana.models.text import load_text_model
+    from segbanana.training.run import start_encoder
 
     def weights() -> str:
         models = load_models(settings.models.dino, settings.models.sam, settings.device, settings.cache_gb)
@@ -58,7 +60,11 @@ def _installation(settings: "Settings") -> Iterator[Check]:
             text = load_text_model(settings.models.text).weights
             revisions[text.name] = text.revision
         except ModelError as error:  # only unusual words in a --target need it
-            lacking = f". No text model: {error}"
+            lacking = f". No text model: {str(error).rstrip('.')}"
+        try:
+            revisions |= start_encoder(Network(1, 1), settings.models.encoder)
+        except ModelError as error:  # only training a new model needs it
+            lacking += f". No encoder for training: {error}"
         return ", ".join(f"{name} ({revision[:12]})" for name, revision in revisions.items()) + lacking
 
     missing = device_warnings(settings.device)

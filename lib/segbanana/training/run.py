@@ -60,7 +60,7 @@ class Run:
             torch.default_generator.manual_seed(stream)
             network = Network(study.plan.inputs, len(study.labels))
         self._encoder = (
-            _carry_on(network, earlier, study.names) if earlier else _start(network, settings.models.encoder)
+            _carry_on(network, earlier, study.names) if earlier else start_encoder(network, settings.models.encoder)
         )
         self._fitting = Fitting(network, study.plan, pick_device(settings.device), stream)
         self._store = ScanStore(study.plan)
@@ -170,7 +170,7 @@ class Run:
         return model
 
 
-def _start(network: Network, source: str) -> dict[str, str]:
+def start_encoder(network: Network, source: str) -> dict[str, str]:
     weights = find_weights(source)
     try:
         network.start_from(load_file(weights.folder / "model.safetensors"))
