@@ -125,4 +125,6 @@ def test_idx_names_the_values_only_where_list_order_cannot():
 def test_a_client_reads_fields_for_flags_but_its_own_words_as_they_were():
     with pytest.raises(InputError, match=r"^--label: no support") as caught:
         exact_label("a --box", ["liver"], "--label")
-    assert str(as_refusal(caught.value, ())).startswith('label: no support or drawn slice has a label "a --box".')
+    assert str(as_refusal(caught.value, ())).startswith(
+        'label: no support, model or drawn slice has a label "a --box".'
+    )

@@ -27,7 +27,7 @@ def request_for(drawn, labels=()):
 @pytest.mark.parametrize(
     ("arguments", "cause"),
     [
-        ({}, "nothing shows what to segment"),
+        ({}, "nothing shows what to segment.\n.*--model"),
         ({"clicks": [Click("a", (1, 1, 1), positive=False)]}, "nothing shows what to segment"),
         ({"drawn": only(TRUTH, [])}, "nothing shows what to segment"),
         ({"supports": SUPPORTS, "labels": ["brigt"]}, 'a label "brigt".\n.*: bright, dark'),

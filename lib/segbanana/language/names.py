@@ -19,7 +19,7 @@ def exact_label(name: str, offered: Sequence[str], option: str) -> str:
     )
     listed = ", ".join(nearest_first[:MOST_LISTED]) + (", …" if len(offered) > MOST_LISTED else "")
     raise InputError(
-        Flag(option), f': no support or drawn slice has a label "{name}".\nThe labels on offer are: {listed}.'
+        Flag(option), f': no support, model or drawn slice has a label "{name}".\nThe labels on offer are: {listed}.'
     )
 
 

@@ -153,7 +153,7 @@ def nothing_to_segment(scan: str, hosted: bool, worded: bool) -> InputError:
     return InputError(
         f"{scan}: nothing shows what to segment.\n",
         *(("Name it with ", Flag("--target"), ", or give") if hosted else ("Give",)),
-        *(" labelled cases", Flag(" (--supports)", ""), ", drawn slices", Flag(" (--drawn)", "")),
+        *(" labelled cases", Flag(" (--supports), a model (--model)", ""), ", drawn slices", Flag(" (--drawn)", "")),
         *(", a positive ", Flag("--click"), " or a ", Flag("--box"), "."),
         *((" Words alone need ", Flag("--engine gemini"), ".") if worded and not hosted else ()),
     )
