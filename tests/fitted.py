@@ -9,7 +9,7 @@ from imaging.scans import nibabel_image
 from phantoms import patient, supports
 from segbanana import train
 
-STEPS = 60
+STEPS = 100
 
 
 def fitted_model(tmp_path_factory):

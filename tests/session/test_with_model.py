@@ -1,6 +1,7 @@
 """Runs with a fitted network: alone, corrected, and beside the supports."""
 
 import json
+from collections import defaultdict
 from dataclasses import replace
 
 import nibabel as nib
@@ -9,12 +10,13 @@ import pytest
 from typer.testing import CliRunner
 
 from imaging.scans import ORDERS, make_segmentation, nibabel_image
-from phantoms import only, patient, scores, stored_as, support, supports
+from phantoms import only, patient, scores, stored_as, support
 from segbanana import Click, Session, segment
 from segbanana.cli.main import app
 from segbanana.datasets.support_set import SupportSet
 from segbanana.imaging.shapes import centroid
 from segbanana.models.fitted.folder import read_model
+from segbanana.quality import critic
 from tiny_chest import write_chest
 
 pytestmark = pytest.mark.slow
@@ -77,24 +79,27 @@ def test_a_click_corrects_the_models_result(model):
     assert np.flatnonzero(voxels(found, "dark").any(axis=(0, 1))).tolist() == [1, 2, 3]
 
 
-def test_supports_and_a_model_each_bring_their_own_labels(model):
+def test_supports_and_a_model_each_bring_their_labels_and_both_vote_on_a_shared_one(model, monkeypatch):
     def renamed(seed):
         scan, truth = patient(seed)
         return support(scan, make_segmentation(scan.grid, DARK=(1, truth.masks["dark"].full())))
 
+    voters, pooled = defaultdict(set), critic._pooled_votes
+
+    def recorded(pool):
+        for name, vote in (votes := pooled(pool)).items():
+            for label in vote:
+                voters[label].add(name)
+        return votes
+
+    monkeypatch.setattr(critic, "_pooled_votes", recorded)
+    monkeypatch.setattr("segbanana.engines.local.training_set.FEW_SLICES", 0)  # augmenting would triple the time
     found = segment(SCAN, model=model, supports=SupportSet.of(map(renamed, (1, 2))))
+    assert voters["DARK"] == {"network", "regression", "memory", "registration"}
+    assert voters["bright"] == {"network, view 1", "network, view 2"}
     assert found.report["labels"] == {"DARK": 1, "bright": 3}
     assert (voxels(found, "DARK") != DARK).sum() < 0.15 * DARK.sum()
     assert (voxels(found, "bright") != TRUTH.masks["bright"].full()).sum() < 0.15 * DARK.sum()
-
-
-def test_beside_supports_the_network_is_one_more_vote(model, monkeypatch):
-    from segbanana.quality import critic
-
-    names, pooled = set(), critic._pooled_votes
-    monkeypatch.setattr(critic, "_pooled_votes", lambda pool: names.update(votes := pooled(pool)) or votes)
-    assert min(scores(segment(SCAN, model=model, supports=supports(1, 2)), TRUTH).values()) > 0.9
-    assert names >= {"network", "regression", "memory", "registration"}
 
 
 def test_a_label_that_every_case_has_is_not_missed_in_silence(model):

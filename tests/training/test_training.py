@@ -97,7 +97,7 @@ def test_unlabelled_scans_are_learnt_from_and_a_bad_one_is_named(copy, monkeypat
 
     learnt, learn_from = [], run.Fitting.learn_from
     monkeypatch.setattr(run.Fitting, "learn_from", lambda *given: (learnt.append(given[2]), learn_from(*given)))
-    monkeypatch.setattr(run, "STEPS_A_RELABELLED_SCAN", 0)
+    monkeypatch.setattr(run, "STEPS_A_RELABELLED_SCAN", 0.01)
     trained = train(supports(1), output=copy, unlabelled=[("bad", broken), ("new", lambda: SCAN)], steps=4)
     assert trained.warnings == ("The unlabelled scan bad was left out. It is damaged.",)
     assert [case.id for case in read_model(copy).manifest.cases if not case.digest] == ["new"]
@@ -109,10 +109,21 @@ def test_unlabelled_scans_are_learnt_from_and_a_bad_one_is_named(copy, monkeypat
 def test_a_fresh_run_starts_from_the_agents_labels_without_the_held_out_case(tmp_path, monkeypatch):
     asked = []
     monkeypatch.setattr(pseudo_labels.PseudoLabels, "_label", lambda *given: asked.append(given[-1]))
-    monkeypatch.setattr(run, "STEPS_AN_AGENT_SCAN", 0)
+    monkeypatch.setattr(run, "STEPS_AN_AGENT_SCAN", 0.01)
     train(supports(1, 2, 3), output=tmp_path, unlabelled=[("new", lambda: SCAN)], steps=4)
     given = {case.id for case in asked[0]["supports"].cases}
     assert {f"patient {n}" for n in (1, 2, 3)} - given == set(read_model(tmp_path).manifest.held_out) != set()
+
+
+def test_a_slow_agent_cannot_use_up_the_time(tmp_path, monkeypatch):
+    def endless(_, name, volume, context, guidance):
+        while "supports" in guidance:
+            context.report("Encoding", 0)
+
+    ticks = itertools.count()
+    monkeypatch.setattr(budget.Budget, "seconds", property(lambda _: next(ticks)))
+    monkeypatch.setattr(pseudo_labels.PseudoLabels, "_label", endless)
+    assert train(supports(1), output=tmp_path, unlabelled=[("new", lambda: SCAN)], minutes=0.5).steps > 3
 
 
 def test_every_channel_is_an_input_and_a_scan_without_one_is_refused(tmp_path):

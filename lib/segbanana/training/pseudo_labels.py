@@ -31,17 +31,15 @@ class PseudoLabels:
     def cases(self) -> list[TrainingCase]:
         return list(self._cases.values())
 
-    def label(self, goes_on: Callable[[int], bool], context: RunContext, **guidance: Any) -> None:
-        """Each scan at most once, the longest waiting first, while `goes_on` with the number that are done."""
-        for count, scan in enumerate(list(self._waiting)):
-            if not goes_on(count):
-                return
-            self._waiting.remove(scan)
+    def label(self, most: int | None, context: RunContext, **guidance: Any) -> None:
+        """Each scan at most once, the longest waiting first. One that is interrupted keeps its turn."""
+        for scan in self._waiting[:most]:
             try:
                 if self._label(scan[0], scan[1](), context, guidance):
                     self._waiting.append(scan)
             except InputError as error:  # one bad file must not cost the whole run
                 self.warnings.append(f"The unlabelled scan {scan[0]} was left out. {' '.join(str(error).split())}")
+            self._waiting.remove(scan)
 
     def _label(self, name: str, volume: Volume, context: RunContext, guidance: dict[str, Any]) -> bool:
         slicing = self._plan.slicing(volume)

@@ -1,6 +1,8 @@
 """One run of training: its stages, its checkpoints, and the measurement on held-out cases."""
 
+import math
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 from statistics import fmean
@@ -10,9 +12,10 @@ import torch
 from safetensors.torch import load_file
 
 from segbanana import __version__
-from segbanana.context import RunContext
+from segbanana.context import Progress, RunContext
+from segbanana.datasets.stack import LabelledStack
 from segbanana.errors import Cancelled, ModelError
-from segbanana.imaging.segmentation import dice
+from segbanana.imaging.segmentation import Segmentation, dice
 from segbanana.models.device import pick_device
 from segbanana.models.fitted.folder import PREVIOUS, FittedModel, write_model
 from segbanana.models.fitted.loading import from_bytes, to_bytes
@@ -28,14 +31,18 @@ from segbanana.training.fitting import Fitting
 from segbanana.training.pseudo_labels import PseudoLabels, Unlabelled
 from segbanana.training.study import Study
 
-AGENT_SHARE, RELABELLING_SHARE = 0.12, 0.06
-"""Of the time: the most for the agent's pass over the unlabelled scans, and for each of the network's own."""
+AGENT_SHARE, RELABELLING_SHARE, MEASURING_SHARE = 0.12, 0.06, 0.15
+"""Of the time: the most for the agent's pass over the unlabelled scans, for each of the network's, and to measure."""
 STEPS_AN_AGENT_SCAN, STEPS_A_RELABELLED_SCAN = 100, 8
 """What a scan counts for where the budget is in steps."""
 MEASURED_AT, RELABELLED_AT = 0.3, (0.3, 0.55, 0.8)
 """Shares of the learning. The held-out cases are scored at the first, and learnt from after it."""
 CHECKPOINT_SECONDS = 60
 DESCRIBED_CASES = 6
+
+
+class _OutOfTime(Exception):
+    pass
 
 
 class Run:
@@ -107,35 +114,39 @@ class Run:
     def _report(self, stage: str, context: RunContext) -> None:
         context.report(stage, min(self._budget.done(self._fitting.steps), 1))
 
-    def _within(self, stage: str, context: RunContext) -> RunContext:
-        """For a segmentation inside the run. The progress that it shows is the run's own."""
+    def _within(self, stage: str, context: RunContext, until: float = math.inf) -> RunContext:
+        """For a segmentation inside the run. It shows the run's own progress, and stops at `until` of that."""
+
+        def report(_: Progress) -> None:
+            self._report(stage, context)
+            if self._budget.done(self._fitting.steps) > until:
+                raise _OutOfTime
+
         inner = context.span(0, 0)
-        inner.on_progress = lambda _: self._report(stage, context)
+        inner.on_progress = report
         return inner
 
     def _label(self, verb: str, share: float, steps_a_scan: int, context: RunContext, **guidance: object) -> None:
-        budget, began = self._budget, self._budget.done(self._fitting.steps)
-
-        def goes_on(count: int) -> bool:
-            if budget.steps:
-                return (count + 1) * steps_a_scan <= share * budget.steps
-            return budget.done(0) - began < share
-
-        inner = self._within(f"{verb} the unlabelled scans", context)
-        self._pseudo.label(goes_on, inner, settings=self._settings, **guidance)
+        """Steps stand still meanwhile, so a budget of them limits the number of scans instead."""
+        budget = self._budget
+        most = int(share * budget.steps / steps_a_scan) if budget.steps else None
+        inner = self._within(f"{verb} the unlabelled scans", context, budget.done(self._fitting.steps) + share)
+        with suppress(_OutOfTime):
+            self._pseudo.label(most, inner, settings=self._settings, **guidance)
 
     def _measure(self, context: RunContext) -> None:
         if not self._held_out:
             return
         model, scores = self._model(finished=False), dict[str, list[float]]()
-        for case in self._held_out:
-            stack, inner = self._study.stacks[case], self._within("Measuring on held-out cases", context)
-            found = Session(case.volume, model=model, settings=self._settings).run(inner).segmentation.masks
-            for name in filter(stack.annotation.shows, model.names):
-                known, ours = sorted(stack.annotation.known[name]), found[name].reordered(stack.slicing.order)
-                scores.setdefault(name, []).append(dice(ours.full()[known], stack.annotation.masks[name].full()[known]))
+        until = self._budget.done(self._fitting.steps) + MEASURING_SHARE
+        inner = self._within("Measuring on held-out cases", context, until)
+        with suppress(_OutOfTime):
+            for case in self._held_out:
+                found = Session(case.volume, model=model, settings=self._settings).run(inner).segmentation
+                for name, score in _scored(found, self._study.stacks[case]).items():
+                    scores.setdefault(name, []).append(score)
+                self._measured_on += (case.id,)
         self._scores = {name: round(fmean(each), 3) for name, each in scores.items()}
-        self._measured_on = tuple(case.id for case in self._held_out)
 
     def _model(self, *, finished: bool) -> FittedModel:
         study, before, network = self._study, self._before, self._fitting.network
@@ -168,6 +179,15 @@ class Run:
         self._earlier = None
         write_model(self._output, model)
         return model
+
+
+def _scored(found: Segmentation, truth: LabelledStack) -> dict[str, float]:
+    """Dice on the slices that were labelled."""
+    scores = {}
+    for name in filter(truth.annotation.shows, found.masks):
+        known, ours = sorted(truth.annotation.known[name]), found.masks[name].reordered(truth.slicing.order)
+        scores[name] = dice(ours.full()[known], truth.annotation.masks[name].full()[known])
+    return scores
 
 
 def start_encoder(network: Network, source: str) -> dict[str, str]:
