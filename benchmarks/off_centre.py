@@ -64,7 +64,7 @@ def _cropped(case: SupportCase) -> SupportCase:
         )
     box, matrix = tuple(sides), volume.grid.ijk_to_lps.copy()
     matrix[:3, 3] = volume.grid.to_lps([side.start for side in box])
-    i, j, k = (side.stop - side.start for side in box)
+    i, j, k = volume.voxels[box].shape[:3]
     grid = Grid((i, j, k), matrix, volume.grid.physical)
     others = tuple(other[box].copy() for other in volume.others)
     volume = replace(
