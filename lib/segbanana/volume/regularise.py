@@ -65,7 +65,8 @@ def regularise(roi: Roi, priors: Mapping[str, Prior], fusion: LabelFusion) -> Re
     if roi.has_supports:
         for label, stack in stacks.items():
             free = ~locks[label]
-            gains[label] = _gain(stack[free])
+            # A network is not timid, so it is cut at one half. Any excess would grow as it learns from its own masks.
+            gains[label] = BACKGROUND_LEVEL if roi.by_network else _gain(stack[free])
             stack[free] *= gains[label]
     if roi.settings.consistency:
         for label, mask in argmax_labels(stacks, roi.overlapping).items():

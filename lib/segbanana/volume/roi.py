@@ -56,6 +56,8 @@ class Roi:
     settings: AgentSettings
     cases: Sequence[tuple[LabelledStack, View]] = ()
     """The supports that show this ROI, each cropped as it is."""
+    by_network: bool = False
+    """Whether a fitted network is its only generator."""
     drawn: dict[int, SupportSlice] = field(default_factory=dict)
     outcomes: dict[tuple[str, int], Outcome] = field(default_factory=dict)
     trace: list[dict[str, Any]] = field(default_factory=list)

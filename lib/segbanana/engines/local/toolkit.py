@@ -103,7 +103,7 @@ class LocalToolkit:
         return locate(head, cases, query, supports, priors, context.span(0.5, 1))
 
     def fit(self, roi: Roi, query: LabelledStack, spatial_weight: float, context: RunContext) -> ToolMaker:
-        if self._network and roi.has_supports and not roi.cases:
+        if self._network and roi.by_network:
             return partial(self._network_tools, self._network)
         training_set = TrainingSet.of(
             roi.labels, roi.cases if roi.has_supports else [(query, roi.view)], spatial_weight
