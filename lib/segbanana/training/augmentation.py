@@ -18,6 +18,8 @@ WINDOW = 1.75
 GAMMA, GAIN, SHIFT, BIAS_FIELD, LABEL_GAIN = 0.45, 0.3, 0.08, 0.15, 0.45
 NOISE, BLUR_CHANCE, LABEL_GAIN_CHANCE = 0.04, 0.2, 0.3
 """Of intensities from 0 to 1. Gamma and the gains are logarithms."""
+FURTHER_DARKENING = 1.8
+"""An organ with iron overload is far darker than any is brighter."""
 CT_STRENGTH, COLOUR_SPREAD = 0.3, 0.3
 """CT numbers differ little between scans. The colours of a photograph vary together more than apart."""
 
@@ -68,6 +70,7 @@ class Augmenter:
         gains = self._either_way(count, targets.shape[1], 1, 1) * self._chance(count, LABEL_GAIN_CHANCE).view(
             -1, 1, 1, 1
         )
+        gains -= FURTHER_DARKENING * gains.clamp(max=0).square()
         organs = functional.avg_pool2d((targets * gains).sum(1, keepdim=True), 3, 1, 1)
         field = LABEL_GAIN * organs + BIAS_FIELD * self._field(count, 1, 3)
         grey = grey.clamp(min=0) ** amount(GAMMA).exp() * (amount(GAIN) + self._strength * field[:, None]).exp()

@@ -1,5 +1,6 @@
 """One network's optimisation, a step at a time."""
 
+import copy
 import math
 from collections.abc import Sequence
 
@@ -21,6 +22,8 @@ BATCH, PSEUDO_PATCHES = 8, 3
 LEARNING_RATE, ENCODER_SHARE, WEIGHT_DECAY = 3e-3, 0.5, 0.05
 WARM_UP, LAST_RATE = 0.04, 0.01
 """As shares of the run, and of the highest rate."""
+AVERAGED_OVER = 0.08
+"""About the share of the steps so far that the averaged weights remember."""
 ENTROPY_WEIGHT = 3.0
 FOOLED_ABOVE = 0.002
 """The share of a patch that is wrongly taken for a label which is nowhere in it."""
@@ -28,7 +31,9 @@ FOOLED_ABOVE = 0.002
 
 class Fitting:
     def __init__(self, network: Network, plan: Plan, device: torch.device, seed: int) -> None:
-        self.network, self.steps = network.on(device), 0
+        self._network, self.steps = network.on(device), 0
+        self.average = copy.deepcopy(self._network).eval().requires_grad_(False)
+        """Of the recent weights. While the learning rate is high, it is far steadier than the latest are."""
         self._plan, self._device, self._random = plan, device, np.random.default_rng(seed)
         self._augment, self._dice = (
             Augmenter(plan, seed),
@@ -57,9 +62,9 @@ class Fitting:
         for n in range(BATCH - pseudo, BATCH):
             self._cut_and_mix(n, images, targets, weights)
         images, targets, weights = (each.to(self._device) for each in (images, targets, weights))
-        self.network.train()
+        self._network.train()
         with fastest_precision(self._device):
-            logits = self.network(images)[0].contiguous()
+            logits = self._network(images)[0].contiguous()
         probabilities = logits.sigmoid()
         entropy = functional.binary_cross_entropy_with_logits(logits, targets, weights, reduction="sum")
         dice = self._dice(probabilities * weights, targets * weights).flatten()
@@ -74,11 +79,18 @@ class Fitting:
         loss.backward()
         self._optimiser.step()
         self.steps += 1
+        self._update_average()
         invented = ((probabilities > 0.5) * weights).mean((2, 3)) * (targets.amax((2, 3)) == 0)
         for spot, fooled in zip(spots[: BATCH - pseudo], (invented.amax(1) > FOOLED_ABOVE).tolist(), strict=False):
             if fooled:
                 self._labelled.was_fooled(spot)
         return loss.item()
+
+    def _update_average(self) -> None:
+        share = 1 / (1 + AVERAGED_OVER * self.steps)
+        for mean, latest in zip(self.average.state_dict().values(), self._network.state_dict().values(), strict=True):
+            if mean.is_floating_point():
+                mean.lerp_(latest, share)
 
     def _cut_and_mix(self, n: int, *batches: Tensor) -> None:
         """CutMix: part of the nth patch is replaced by that of a labelled one."""

@@ -149,7 +149,7 @@ class Run:
         self._scores = {name: round(fmean(each), 3) for name, each in scores.items()}
 
     def _model(self, *, finished: bool) -> FittedModel:
-        study, before, network = self._study, self._before, self._fitting.network
+        study, before, network = self._study, self._before, self._fitting.average
         scores, held_out = self._scores, self._measured_on
         if before and not held_out:  # the earlier measurement is the last that was honest
             scores = {label.name: label.expected_dice for label in before.labels if label.expected_dice is not None}
@@ -169,7 +169,7 @@ class Run:
             finished=finished,
         )
         cases = list(self._cases.values())
-        usual = [describe(network.eval(), case.scan) for case in cases[:: -(-len(cases) // DESCRIBED_CASES)]]
+        usual = [describe(network, case.scan) for case in cases[:: -(-len(cases) // DESCRIBED_CASES)]]
         return FittedModel.of(self._output.resolve().name, manifest, to_bytes(network, usual))
 
     def _save(self, *, finished: bool) -> FittedModel:
