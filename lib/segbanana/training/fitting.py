@@ -25,6 +25,8 @@ WARM_UP, LAST_RATE = 0.04, 0.01
 AVERAGED_OVER = 0.08
 """About the share of the steps so far that the averaged weights remember."""
 ENTROPY_WEIGHT = 3.0
+EDGE_BAND = 2
+"""Pixels to either side of a model-made edge."""
 FOOLED_ABOVE = 0.002
 """The share of a patch that is wrongly taken for a label which is nowhere in it."""
 
@@ -60,6 +62,7 @@ class Fitting:
         images, targets = self._augment(images, targets)
         weights = trust[:, :, None, None].expand_as(targets).clone()
         for n in range(BATCH - pseudo, BATCH):
+            weights[n] *= ~_near_edges(targets[n])
             self._cut_and_mix(n, images, targets, weights)
         images, targets, weights = (each.to(self._device) for each in (images, targets, weights))
         self._network.train()
@@ -100,3 +103,10 @@ class Fitting:
         if self._random.random() < 0.5:
             for batch in batches:
                 batch[n, :, rows, columns] = batch[other, :, rows, columns]
+
+
+def _near_edges(targets: Tensor) -> Tensor:
+    """Where a label ends is learnt from people alone: a model's own edges would only confirm its bias."""
+    inside = (targets > 0.5).float()
+    grown, rest = (functional.max_pool2d(each, 2 * EDGE_BAND + 1, 1, EDGE_BAND) for each in (inside, 1 - inside))
+    return (grown * rest).bool()
