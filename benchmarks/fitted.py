@@ -11,7 +11,7 @@ from statistics import fmean, median
 
 from segbanana import Session, train
 from segbanana.datasets.support_set import SupportSet
-from segbanana.evaluation.audit import slice_estimates, volume_estimates
+from segbanana.evaluation.audit import Estimate, slice_estimates, volume_estimates
 from segbanana.evaluation.folds import Fold
 from segbanana.evaluation.metrics import dice_by_label
 from segbanana.evaluation.statistics import spearman
@@ -21,7 +21,7 @@ from .tasks import folds_of
 
 
 def score(title: str, folds: Sequence[Fold], model: Path, supports: SupportSet | None) -> None:
-    scores, seconds, errors, slices, warned = [], [], [], [], 0
+    scores, seconds, errors, slices, warned = [], [], list[float](), list[Estimate](), 0
     for case in (fold.query for fold in folds):
         started = time.monotonic()
         result = Session(case.volume, model=model, supports=supports).run()
