@@ -93,7 +93,7 @@ def train(supports: SupportSet, steps: int = STEPS, device: str = "cpu", seed: i
     images = [preprocessing.image(case.volume) for case in cases]
     size = min(PATCH, STRIDE * math.ceil(max(max(image.shape[2:]) for image in images) / STRIDE))
     patches = Patches(images, [preprocessing.classes(case, labels) for case in cases], size, seed)
-    network = _network(images[0].shape[1], len(labels) + 1).to(device).to(memory_format=torch.channels_last)
+    network = _network(images[0].shape[1], len(labels) + 1).to(device).to(memory_format=torch.channels_last)  # type: ignore[call-overload, unused-ignore]
     loss = DiceCELoss(include_background=False, to_onehot_y=True, softmax=True, batch=True)
     optimiser = torch.optim.AdamW(network.parameters(), weight_decay=0.01, fused=True)
     schedule = torch.optim.lr_scheduler.OneCycleLR(optimiser, max_lr=5e-3, total_steps=steps, pct_start=0.15)

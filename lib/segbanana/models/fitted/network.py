@@ -70,7 +70,7 @@ class Network(nn.Module):
         return self
 
     def on(self, device: torch.device) -> "Network":
-        return self.to(device, memory_format=torch.channels_last)  # type: ignore[call-overload]
+        return self.to(device, memory_format=torch.channels_last)  # type: ignore[call-overload, unused-ignore]
 
 
 def _block(inputs: int, outputs: int, kernel: int = 3) -> nn.Module:
