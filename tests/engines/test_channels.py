@@ -3,6 +3,7 @@
 from dataclasses import replace
 
 import numpy as np
+import pytest
 
 from phantoms import patient, scores, support
 from segbanana import Settings, segment
@@ -28,6 +29,7 @@ def stack_of(volume, truth):
     return LabelledStack.of(support(volume, truth), Slicing.of(volume.grid, "axial"))
 
 
+@pytest.mark.slow
 def test_a_lesion_that_only_the_second_channel_shows_is_found():
     cases = SupportSet.of(support(*hot_spot(*each)) for each in ((1, (0, 6)), (2, (8, -8))))
     scan, truth = hot_spot(0, (20, 4))

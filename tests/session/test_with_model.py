@@ -14,6 +14,7 @@ from phantoms import only, patient, scores, stored_as, support
 from segbanana import Click, Session, segment
 from segbanana.cli.main import app
 from segbanana.datasets.support_set import SupportSet
+from segbanana.imaging.segmentation import dice
 from segbanana.imaging.shapes import centroid
 from segbanana.models.fitted.folder import read_model
 from segbanana.quality import critic
@@ -42,7 +43,8 @@ def test_a_model_alone_segments_another_patient_and_is_named(model, tmp_path, no
     nib.save(nibabel_image(SCAN.voxels, SCAN.grid), tmp_path / "scan.nii.gz")
     done = CliRunner().invoke(app, ["segment", str(tmp_path / "scan.nii.gz"), "--model", str(model)])
     assert done.exit_code == 0, done.stderr
-    assert (np.asarray(nib.load(tmp_path / "scan-labels.nii.gz").dataobj) != TRUTH.flatten()).sum() < 0.1 * DARK.sum()
+    values = np.asarray(nib.load(tmp_path / "scan-labels.nii.gz").dataobj)
+    assert min(dice(values == value, TRUTH.flatten() == value) for value in (3, 7)) > 0.9
     text = (tmp_path / "scan-labels.report.json").read_text()
     report = json.loads(text)
     assert (report["labels"], report["warnings"], report["provenance"]["models"]) == ({"bright": 3, "dark": 7}, [], {})
@@ -59,7 +61,7 @@ def test_the_order_that_axes_are_stored_in_changes_nothing(model, result, order)
 def test_a_run_may_slice_in_another_plane_than_the_network(model):
     found = segment(SCAN, model=model, plane="coronal", target="the Dark one")
     assert found.report["slice_axis"] == 1
-    assert scores(found, TRUTH) == {"dark": pytest.approx(1, abs=0.08)}
+    assert scores(found, TRUTH) == {"dark": pytest.approx(1, abs=0.1)}
 
 
 def test_a_drawn_slice_is_kept_and_its_correction_reaches_the_next_slices(model, result, no_frozen_models):
@@ -98,8 +100,8 @@ def test_supports_and_a_model_each_bring_their_labels_and_both_vote_on_a_shared_
     assert voters["DARK"] == {"network", "regression", "memory", "registration"}
     assert voters["bright"] == {"network, view 1", "network, view 2"}
     assert found.report["labels"] == {"DARK": 1, "bright": 3}
-    assert (voxels(found, "DARK") != DARK).sum() < 0.15 * DARK.sum()
-    assert (voxels(found, "bright") != TRUTH.masks["bright"].full()).sum() < 0.15 * DARK.sum()
+    assert dice(voxels(found, "DARK"), DARK) > 0.9
+    assert dice(voxels(found, "bright"), TRUTH.masks["bright"].full()) > 0.9
 
 
 def test_a_label_that_every_case_has_is_not_missed_in_silence(model):

@@ -103,7 +103,8 @@ def test_a_small_label_is_sampled_as_often_as_a_large_one():
     assert 0.6 < small / large < 1.4
 
 
-def test_labels_move_with_their_image():
+def test_labels_move_with_their_image(monkeypatch):
+    monkeypatch.setattr("segbanana.training.augmentation.LABEL_GAIN", 0)  # it may make the disc as dark as the rest
     study = study_of([shaped(0, disc(22))])
     augment = Augmenter(study.plan, 0)
     images, targets = augment(*windows([Spot(prepared(study)[0], 0, 110, 90)] * 16, augment.window)[:2])

@@ -3,7 +3,7 @@
 import threading
 from collections.abc import Mapping, Sequence
 from functools import lru_cache
-from weakref import WeakKeyDictionary
+from weakref import WeakKeyDictionary, WeakSet
 
 import numpy as np
 import torch
@@ -98,6 +98,7 @@ class Models:
         self.layers = tuple(layer for encoder in encoders for layer in encoder.layers)
         self.revisions = {encoder.weights.name: encoder.weights.revision for encoder in encoders}
         self._fine: tuple[Sam, FeatureStore] | None = None
+        _LOADED.add(self)
 
     def features(self, layers: Sequence[Layer], slices: Sequence[tuple[View, int]], *, keep: bool) -> list[Features]:
         """Each slice's, from every encoder that has one of `layers`."""
@@ -123,3 +124,10 @@ class Models:
 
 
 load_models = lru_cache(maxsize=1)(Models)
+_LOADED: WeakSet[Models] = WeakSet()
+
+
+def forget_features() -> None:
+    """Of whichever models are loaded. It loads none."""
+    for models in list(_LOADED):
+        models.forget_features()

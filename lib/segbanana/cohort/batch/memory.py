@@ -9,7 +9,6 @@ from segbanana.settings import Settings
 def free_memory(settings: Settings) -> None:
     # Features are kept for `refine`, but a batch never returns to a scan. The supports' come back from the disk cache.
     features = sys.modules.get("segbanana.models.features")  # importing it would load torch for a skipped case
-    if features and settings.cache_gb and features.load_models.cache_info().currsize:
-        models = features.load_models(settings.models.dino, settings.models.sam, settings.device, settings.cache_gb)
-        models.forget_features()
+    if features and settings.cache_gb:
+        features.forget_features()
     gc.collect()  # a session's arrays lie in cycles, and the collector counts objects, not bytes
