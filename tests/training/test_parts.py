@@ -107,7 +107,9 @@ def test_labels_move_with_their_image(monkeypatch):
     monkeypatch.setattr("segbanana.training.augmentation.LABEL_GAIN", 0)  # it may make the disc as dark as the rest
     study = study_of([shaped(0, disc(22))])
     augment = Augmenter(study.plan, 0)
-    images, targets = augment(*windows([Spot(prepared(study)[0], 0, 110, 90)] * 16, augment.window)[:2])
+    images, targets = augment(
+        *windows([Spot(prepared(study)[0], 0, 110, 90)] * 16, augment.window)[:2], torch.ones(16, 3) > 0
+    )
     assert len({int(each.sum()) for each in targets}) > 12
     assert min(torch.corrcoef(torch.cat([a, b]).flatten(1))[0, 1] for a, b in zip(images, targets, strict=True)) > 0.8
 

@@ -30,11 +30,12 @@ class Augmenter:
         self.window = math.ceil(WINDOW * plan.patch / 2) * 2
         self._strength = torch.tensor([CT_STRENGTH if each.window else 1.0 for each in plan.channels]).view(-1, 1, 1, 1)
 
-    def __call__(self, images: Tensor, targets: Tensor) -> tuple[Tensor, Tensor]:
-        grid = self._grid(len(images))
+    def __call__(self, images: Tensor, targets: Tensor, mirror: Tensor) -> tuple[Tensor, Tensor]:
+        """`mirror` is [patch, axis]: whether its slices, rows and columns may be reversed."""
+        grid = self._grid(mirror)
         images = functional.grid_sample(images, grid, padding_mode="border", align_corners=False)
         targets = functional.grid_sample(targets, grid, padding_mode="border", align_corners=False)
-        return self._recontrasted(images, targets), targets
+        return self._recontrasted(images, targets, mirror[:, 0]), targets
 
     def _either_way(self, *shape: int) -> Tensor:
         return 2 * torch.rand(shape, generator=self._random) - 1
@@ -46,17 +47,17 @@ class Augmenter:
         coarse = torch.randn(count, channels, knots, knots, generator=self._random)
         return functional.interpolate(coarse, self._plan.patch, mode="bicubic", align_corners=True)
 
-    def _grid(self, count: int) -> Tensor:
-        plan = self._plan
+    def _grid(self, mirror: Tensor) -> Tensor:
+        plan, count = self._plan, len(mirror)
         most = torch.where(self._chance(count, FAR_TURN_CHANCE), max(plan.degrees, FAR_TURN), plan.degrees)
         turn = self._either_way(count) * most.deg2rad()
         scale = MOST_ZOOM ** self._either_way(count, 1) * MOST_STRETCH ** self._either_way(count, 2)
-        scale = scale * torch.where(torch.tensor(plan.mirror[:0:-1]), self._either_way(count, 2).sign(), 1)
+        scale = scale * torch.where(mirror[:, [2, 1]], self._either_way(count, 2).sign(), 1)
         matrix = torch.stack([turn.cos(), -turn.sin(), turn.sin(), turn.cos()], 1).view(count, 2, 2) * scale[:, None]
         grid = functional.affine_grid(functional.pad(matrix, (0, 1)), [count, 1, plan.patch, plan.patch], False)
         return (grid + ELASTIC * self._field(count, 2, 4).permute(0, 2, 3, 1)) * plan.patch / self.window
 
-    def _recontrasted(self, images: Tensor, targets: Tensor) -> Tensor:
+    def _recontrasted(self, images: Tensor, targets: Tensor, reversible: Tensor) -> Tensor:
         count, channels, side = len(images), len(self._plan.channels), self._plan.patch
         grey = (images.view(count, channels, -1, side, side) - LOW) / (HIGH - LOW)
 
@@ -75,8 +76,8 @@ class Augmenter:
         field = LABEL_GAIN * organs + BIAS_FIELD * self._field(count, 1, 3)
         grey = grey.clamp(min=0) ** amount(GAMMA).exp() * (amount(GAIN) + self._strength * field[:, None]).exp()
         grey = grey + amount(SHIFT) + amount(NOISE).clamp(min=0) * torch.randn(grey.shape, generator=self._random)
-        if self._plan.mirror[0]:
-            grey = torch.where(self._chance(count, 0.5).view(-1, 1, 1, 1, 1), grey.flip(2), grey)
+        if reversible.any():
+            grey = torch.where((reversible & self._chance(count, 0.5)).view(-1, 1, 1, 1, 1), grey.flip(2), grey)
         images = (LOW + (HIGH - LOW) * grey).view(images.shape)
         if (blurred := self._chance(count, BLUR_CHANCE)).any():
             images[blurred] = resized(resized(images[blurred], (side // 2, side // 2)), (side, side))

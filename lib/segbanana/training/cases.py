@@ -14,7 +14,7 @@ from segbanana.imaging.slicing import Slicing
 from segbanana.imaging.volume import Volume
 from segbanana.models.fitted.inputs import NetworkScan, resampled
 from segbanana.models.fitted.plan import Plan
-from segbanana.models.fitted.prediction import SoftMask
+from segbanana.models.fitted.soft_mask import SoftMask
 
 RESIDENT_BYTES = 1 << 30
 """Of the scans on the network's grid. The rest goes to scratch files."""

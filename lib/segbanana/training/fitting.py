@@ -59,7 +59,7 @@ class Fitting:
         spots = [self._labelled.spot() for _ in range(BATCH - pseudo)]
         spots += [self._pseudo.spot() for _ in range(pseudo)] if self._pseudo else []
         images, targets, trust = windows(spots, self._augment.window)
-        images, targets = self._augment(images, targets)
+        images, targets = self._augment(images, targets, torch.tensor([spot.case.scan.mirror for spot in spots]))
         weights = trust[:, :, None, None].expand_as(targets).clone()
         for n in range(BATCH - pseudo, BATCH):
             weights[n] *= ~_near_edges(targets[n])

@@ -14,7 +14,7 @@ from segbanana.datasets.stack import LabelledStack
 from segbanana.imaging.volume import Volume
 from segbanana.imaging.windowing import SOFT_TISSUE, Window, is_hounsfield, percentile_window
 from segbanana.models.fitted.inputs import resampled
-from segbanana.models.fitted.plan import STRIDE, Channel, Plan
+from segbanana.models.fitted.plan import STRIDE, Channel, Plan, can_reslice
 
 MOST_CASES = 12
 PATCH = 96
@@ -63,11 +63,18 @@ def make_plan(cases: Sequence[LabelledStack], labels: Sequence[str], channel_nam
         patch=min(PATCH, max(math.ceil(longest / STRIDE), 2) * STRIDE),
         mirror=(slices and not flat, rows, columns),
         degrees=180 if rows and columns else USUAL_DEGREES,
+        three_planes=not oblique and all(_known_in_3d(cases, label, spacing) for label in labels),
         channels=tuple(
             Channel(name=name, window=None if colour else _ct_window(cases, n)) for n, name in enumerate(names)
         ),
         colour=colour,
     )
+
+
+def _known_in_3d(cases: Sequence[LabelledStack], label: str, spacing: float) -> bool:
+    """In most of the cases that show it. A few drawn slices say nothing of the other planes."""
+    showing = [case for case in cases if case.annotation.shows(label)]
+    return 2 * sum(c.annotation.is_complete(label) and can_reslice(c.slicing, spacing) for c in showing) > len(showing)
 
 
 def _size(case: LabelledStack, label: str) -> tuple[float, float]:

@@ -23,13 +23,13 @@ Unlabelled = tuple[str, Callable[[], Volume]]
 class PseudoLabels:
     def __init__(self, scans: Sequence[Unlabelled], plan: Plan, labels: Sequence[str], store: ScanStore) -> None:
         self._waiting, self._plan, self._labels, self._store = list(scans), plan, labels, store
-        self._cases: dict[str, TrainingCase] = {}
+        self._cases: dict[str, list[TrainingCase]] = {}
         self.seen: dict[str, SeenCase] = {}
         self.warnings: list[str] = []
 
     @property
     def cases(self) -> list[TrainingCase]:
-        return list(self._cases.values())
+        return [each for planes in self._cases.values() for each in planes]
 
     def label(self, most: int | None, context: RunContext, **guidance: Any) -> None:
         """Each scan at most once, the longest waiting first. One that is interrupted keeps its turn."""
@@ -42,20 +42,30 @@ class PseudoLabels:
             self._waiting.remove(scan)
 
     def _label(self, name: str, volume: Volume, context: RunContext, guidance: dict[str, Any]) -> bool:
-        slicing = self._plan.slicing(volume)
+        slicing = (slicings := self._plan.slicings(volume))[0]
         result = Session(volume, plane=slicing.plane, **guidance).run(context)
         entries = [result.report["slices"][slicing.renumber(n)]["labels"] for n in range(slicing.shape[0])]
         if any("unfamiliar" in each["findings"] for entry in entries for each in entry.values()):
             self.warnings.append(f"The unlabelled scan {name} does not look like the supports, and was left out.")
             self._cases.pop(name, None)
             return False
-        masks = {
-            label: mask.reordered(slicing.order) for label, mask in result.segmentation.masks.items() if mask.count
-        }
+        found = {label: mask for label, mask in result.segmentation.masks.items() if mask.count}
         # A label that was not found at all is more often missed than absent.
-        trust = [[_trust(entry[label]) if label in masks else 0 for label in self._labels] for entry in entries]
-        scan = self._cases[name].scan if name in self._cases else self._store.add(volume, slicing)
-        self._cases[name] = TrainingCase(scan, soft_masks(masks, self._labels, scan), np.array(trust, dtype=np.float32))
+        trust = np.float32([[_trust(entry[k]) if k in found else 0 for k in self._labels] for entry in entries])
+        # The critic judged the first plane. A slice of another crosses all of those, and is trusted as they are.
+        overall = [
+            trust[found[k].reordered(slicing.order).box[0], n].mean() if k in found else 0
+            for n, k in enumerate(self._labels)
+        ]
+        scans = [each.scan for each in self._cases.get(name, ())] or [self._store.add(volume, x) for x in slicings]
+        self._cases[name] = [
+            TrainingCase(
+                scan,
+                soft_masks({label: mask.reordered(each.order) for label, mask in found.items()}, self._labels, scan),
+                trust if each is slicing else np.tile(np.float32(overall), (each.shape[0], 1)),
+            )
+            for scan, each in zip(scans, slicings, strict=True)
+        ]
         self.seen[name] = SeenCase(id=name, scan=scan_id(volume.voxels))
         return True
 

@@ -13,6 +13,7 @@ from safetensors.torch import load_file
 
 from segbanana import __version__
 from segbanana.context import Progress, RunContext
+from segbanana.datasets.case import SupportCase
 from segbanana.datasets.stack import LabelledStack
 from segbanana.errors import Cancelled, ModelError
 from segbanana.imaging.segmentation import Segmentation, dice
@@ -74,11 +75,9 @@ class Run:
 
     def train(self, unlabelled: Sequence[Unlabelled], context: RunContext) -> tuple[FittedModel, list[str]]:
         """The model, as it was written, and warnings. A run that is stopped leaves its last state."""
-        study, cases = self._study, {}
-        for case, stack in study.stacks.items():
-            self._report("Preparing the cases", context)
-            cases[case] = TrainingCase.of(self._store.add(case.volume, stack.slicing), stack.annotation, study.names)
-        self._cases, self._pseudo = cases, PseudoLabels(unlabelled, study.plan, study.names, self._store)
+        study = self._study
+        self._cases = {case: self._in_each_plane(case, context) for case in study.stacks}
+        self._pseudo = PseudoLabels(unlabelled, study.plan, study.names, self._store)
         if not self._earlier:
             # Its labels must not tell the network about the cases that are held out.
             others = [case for case in study.supports.cases if case not in self._held_out]
@@ -92,10 +91,22 @@ class Run:
             raise
         return self._save(finished=True), self._pseudo.warnings
 
+    def _in_each_plane(self, case: SupportCase, context: RunContext) -> list[TrainingCase]:
+        self._report("Preparing the cases", context)
+        own, *others = (LabelledStack.of(case, slicing) for slicing in self._study.plan.slicings(case.volume))
+        return [
+            TrainingCase.of(self._store.add(case.volume, stack.slicing), stack.annotation, self._study.names)
+            for stack in (own, *(each for each in others if each.annotation.known))
+        ]
+
+    def _learn_from_all_but(self, held_out: Sequence[SupportCase]) -> None:
+        labelled = [each for case, planes in self._cases.items() if case not in held_out for each in planes]
+        self._fitting.learn_from(labelled, self._pseudo.cases)
+
     def _learn(self, context: RunContext) -> None:
         fitting, budget = self._fitting, self._budget
         began, saved, stops = budget.done(0), budget.seconds, sorted({MEASURED_AT, *RELABELLED_AT})
-        fitting.learn_from([x for case, x in self._cases.items() if case not in self._held_out], self._pseudo.cases)
+        self._learn_from_all_but(self._held_out)
         while (done := budget.done(fitting.steps)) < 1 or not fitting.steps:
             learnt = (done - began) / (1 - began) if done < 1 else 0
             if stops and learnt >= stops[0]:
@@ -104,7 +115,7 @@ class Run:
                 if stop in RELABELLED_AT and self._pseudo:
                     model = self._model(finished=False)
                     self._label("Labelling", RELABELLING_SHARE, STEPS_A_RELABELLED_SCAN, context, model=model)
-                fitting.learn_from(list(self._cases.values()), self._pseudo.cases)
+                self._learn_from_all_but(())
             self._report(f"Training, step {fitting.steps:,}", context)
             fitting.step(learnt)
             if budget.seconds - saved > CHECKPOINT_SECONDS:
@@ -168,7 +179,7 @@ class Run:
             seed=self._seed,
             finished=finished,
         )
-        cases = list(self._cases.values())
+        cases = [planes[0] for planes in self._cases.values()]
         usual = [describe(network, case.scan) for case in cases[:: -(-len(cases) // DESCRIBED_CASES)]]
         return FittedModel.of(self._output.resolve().name, manifest, to_bytes(network, usual))
 

@@ -68,7 +68,7 @@ class Study:
         warnings = [
             f"Support {case.id} was drawn across the {plan.plane} slices, so some of its labels were left out."
             for case, stack in by_case.items()
-            if len(stack.annotation.known) < len(case.coverage)
+            if len(stack.annotation.known) < len(case.coverage) and len(plan.slicings(case.volume)) == 1
         ]
         if earlier and (lost := [name for name in earlier.names if name not in names]):
             warnings.append(f"No support shows {', '.join(lost)}, so the new model leaves it out.")

@@ -2,7 +2,6 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from itertools import product
 
 import numpy as np
 import torch
@@ -15,7 +14,7 @@ from segbanana.datasets.stack import LabelledStack
 from segbanana.imaging.segmentation import bounding_box
 from segbanana.imaging.view import View
 from segbanana.models.fitted.folder import FittedModel
-from segbanana.models.fitted.inputs import NetworkScan
+from segbanana.models.fitted.soft_mask import mapped_box
 from segbanana.volume.cropping import VoxelBox
 from segbanana.volume.regularise import stray_parts
 
@@ -32,13 +31,12 @@ class NetworkOpinion:
         from segbanana.models.fitted.prediction import predict
 
         plan, loaded = model.manifest.plan, load_model(model, device)
-        scan = NetworkScan.of(query.volume, plan.slicing(query.volume), plan)
         self.labels, self._shape = model.names, query.slicing.shape
-        self._prediction = predict(loaded.network, plan, model.names, scan, context)
+        self._prediction = predict(loaded.network, plan, model.names, query.volume, context)
         self.in_distribution = loaded.is_in_distribution(self._prediction.descriptor)
         # The run may slice the scan in another plane than the network does.
         stack = query.slicing.order.apply_to_grid(query.volume.grid)
-        self._stack_to_network = np.linalg.solve(scan.grid.ijk_to_lps, stack.ijk_to_lps)
+        self._stack_to_network = np.linalg.solve(self._prediction.grid.ijk_to_lps, stack.ijk_to_lps)
 
     def boxes(self, priors: Mapping[str, Prior]) -> dict[str, VoxelBox]:
         """In the query's stack, for those of the labels that it finds; the largest first."""
@@ -47,13 +45,9 @@ class NetworkOpinion:
             mean = self._prediction.mean(label)
             if (seen := mean.inside > SEEN_ABOVE).any():
                 seen &= ~stray_parts(seen, priors[label].parts)
-                sides = zip(bounding_box(seen), mean.start, strict=True)
-                corners = np.array([*product(*((at + s.start - 0.5, at + s.stop - 0.5) for s, at in sides), [1])])
-                in_stack = np.linalg.solve(self._stack_to_network, corners.T)[:3].round(3) + 0.5
-                ends = zip(np.floor(in_stack.min(axis=1)), np.ceil(in_stack.max(axis=1)), self._shape, strict=True)
-                found.append(
-                    (-int(seen.sum()), label, tuple(slice(max(int(a), 0), min(int(b), n)) for a, b, n in ends))
-                )
+                box = [slice(at + s.start, at + s.stop) for s, at in zip(bounding_box(seen), mean.start, strict=True)]
+                in_stack = mapped_box(box, np.linalg.inv(self._stack_to_network), self._shape)
+                found.append((-int(seen.sum()), label, in_stack))
         return {label: box for _, label, box in sorted(found)}
 
     def votes(self, task: Task) -> list[Masks]:

@@ -29,6 +29,8 @@ class NetworkScan:
     """Of [slice, row, column]."""
     context: int
     """How many slices away the context is taken; 0 for a 2D network."""
+    mirror: tuple[bool, ...]
+    """`Plan.mirror`, for this scan's slices, rows and columns."""
 
     @classmethod
     def of(cls, volume: Volume, slicing: Slicing, plan: Plan) -> "NetworkScan":
@@ -44,7 +46,8 @@ class NetworkScan:
         if plan.colour:  # lighting and skin tone shift all of a photograph
             pixels -= np.median(pixels[:, :, ::4, ::4].astype(np.float32), axis=(0, 2, 3), keepdims=True)
         context = max(round(plan.context_mm / slicing.spacing[0]), 1) if plan.context_mm else 0
-        return cls(pixels, grid, context)
+        by_axis = dict(zip(plan.slicing(volume).order.axes, plan.mirror, strict=True))
+        return cls(pixels, grid, context, tuple(by_axis[axis] for axis in slicing.order.axes))
 
     def around(self, index: int, rows: slice = slice(None), columns: slice = slice(None)) -> NDArray[np.float16]:
         """The network's input for one slice: [input, row, column], with each channel's three slices together."""

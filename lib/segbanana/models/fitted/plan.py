@@ -2,11 +2,13 @@
 
 from pydantic import BaseModel, ConfigDict, Field
 
-from segbanana.imaging.slicing import Plane, Slicing, acquired_plane
+from segbanana.imaging.slicing import PLANES, Plane, Slicing, acquired_plane
 from segbanana.imaging.volume import Volume
 
 STRIDE = 16
 """Of the network's coarsest features. The sides of its input are multiples of it."""
+WIDEST_GAP, FEWEST_SLICES = 2.6, 16
+"""A scan can be cut in any plane if it has so many slices, at most so many pixels apart."""
 
 
 class Stored(BaseModel):
@@ -31,6 +33,8 @@ class Plan(Stored):
     mirror: tuple[bool, bool, bool]
     """Whether the cases look alike when their slices, rows and columns are reversed."""
     degrees: float = Field(ge=0, le=180)
+    three_planes: bool = False
+    """Whether the network also learnt the two other planes. It then votes in each."""
     channels: tuple[Channel, ...] = Field(min_length=1)
     colour: bool
 
@@ -41,3 +45,15 @@ class Plan(Stored):
     def slicing(self, volume: Volume) -> Slicing:
         own = acquired_plane(volume.grid) if self.as_acquired or min(volume.grid.shape) == 1 else None
         return Slicing.of(volume.grid, own or self.plane)
+
+    def slicings(self, volume: Volume) -> list[Slicing]:
+        """Every way in which the network reads this scan, with its own plane first."""
+        own = self.slicing(volume)
+        if not (self.three_planes and can_reslice(own, self.spacing)):
+            return [own]
+        return [own, *(Slicing.of(volume.grid, plane) for plane in PLANES if plane != own.plane)]
+
+
+def can_reslice(slicing: Slicing, spacing: float) -> bool:
+    gap, *in_plane = slicing.spacing
+    return slicing.shape[0] >= FEWEST_SLICES and gap <= WIDEST_GAP * max(spacing, min(in_plane))
