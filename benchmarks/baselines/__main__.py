@@ -3,6 +3,7 @@
 import argparse
 import functools
 import os
+import tempfile
 import time
 from collections.abc import Callable
 from pathlib import Path
@@ -19,12 +20,17 @@ from segbanana.imaging.segmentation import Segmentation
 from .drawn import drawing_plane, drawn_slices
 
 
-def prepare(name: str, supports: SupportSet, steps: int, device: str) -> Callable[[SupportCase], Segmentation]:
+def prepare(supports: SupportSet, options: argparse.Namespace, scratch: Path) -> Callable[[SupportCase], Segmentation]:
     """Train or load a baseline. Each is imported only here, as they need different packages."""
+    name, device = options.baseline, options.device
+    if name == "nnunet":
+        from . import nnunet
+
+        return nnunet.train(supports, options.minutes, device, scratch)
     if name == "unet":
         from .unet import train
 
-        trained = train(supports, steps, device)
+        trained = train(supports, options.steps, device)
         return lambda case: trained.segment(case.volume)
     if name == "fill-between":
         from . import fill_between
@@ -45,11 +51,12 @@ def prepare(name: str, supports: SupportSet, steps: int, device: str) -> Callabl
 
 def main() -> None:
     parser = argparse.ArgumentParser("python -m benchmarks.baselines", description=__doc__)
-    parser.add_argument("baseline", choices=["unet", "fill-between", "sam-video"])
+    parser.add_argument("baseline", choices=["unet", "nnunet", "fill-between", "sam-video"])
     parser.add_argument("task", help="a folder in SEGBANANA_DATA that holds supports/ and queries/")
     parser.add_argument("--supports", metavar="TASK", help="train the U-Net on another task's supports")
     parser.add_argument("--queries", type=int, metavar="N", help="only the first N queries")
     parser.add_argument("--steps", type=int, default=1500, help="the U-Net's training steps")
+    parser.add_argument("--minutes", type=float, default=20, help="nnU-Net's training time")
     parser.add_argument("--device", default="cpu")
     options = parser.parse_args()
     if not (data := os.environ.get("SEGBANANA_DATA")):
@@ -61,7 +68,8 @@ def main() -> None:
         parser.error(str(error))
 
     started = time.monotonic()
-    segment = prepare(options.baseline, supports, options.steps, options.device)
+    scratch = tempfile.TemporaryDirectory()
+    segment = prepare(supports, options, Path(scratch.name))
     print(f"Ready after {time.monotonic() - started:.1f} s", flush=True)
     scores = []
     for case in (fold.query for fold in folds):
