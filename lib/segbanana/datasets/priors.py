@@ -1,5 +1,6 @@
 """What the labelled cases say about a label as a whole. No rule is assumed that they do not show."""
 
+import math
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -7,6 +8,7 @@ from itertools import combinations
 from weakref import WeakKeyDictionary
 
 import numpy as np
+from scipy import ndimage
 
 from segbanana.datasets.stack import LabelledStack
 from segbanana.imaging.labels import name_key
@@ -55,6 +57,20 @@ def prior_of(label: str, supports: Sequence[LabelledStack]) -> Prior:
 
 def is_lesion(label: str, spatial_weight: float) -> bool:
     return spatial_weight < ORGAN_ABOVE or bool(_LESION.search(name_key(label)))
+
+
+def usual_size(label: str, cases: Sequence[LabelledStack]) -> tuple[float, float]:
+    """In millimetres, on its largest section: the label's width, and its thickness. Some case must show it."""
+    width, thickness = np.median([_size(case, label) for case in cases if case.annotation.shows(label)], axis=0)
+    return float(width), float(thickness)
+
+
+def _size(case: LabelledStack, label: str) -> tuple[float, float]:
+    inside, spacing = case.annotation.masks[label].inside, case.slicing.spacing[1:]
+    section = np.pad(inside[np.count_nonzero(inside, axis=(1, 2)).argmax()], 1)
+    width = math.sqrt(np.prod((np.ptp(np.argwhere(section), axis=0) + 1) * spacing))
+    # The mean depth of a band is a quarter of its thickness.
+    return width, 4 * float(ndimage.distance_transform_edt(section, spacing)[section].mean())
 
 
 def _parts(mask: Mask) -> int | None:

@@ -6,10 +6,9 @@ from itertools import combinations
 
 import numpy as np
 from numpy.typing import NDArray
-from scipy import ndimage
 
 from segbanana.datasets.alignment import is_oblique
-from segbanana.datasets.priors import is_lesion, prior_of
+from segbanana.datasets.priors import is_lesion, prior_of, usual_size
 from segbanana.datasets.stack import LabelledStack
 from segbanana.imaging.volume import Volume
 from segbanana.imaging.windowing import SOFT_TISSUE, Window, is_hounsfield, percentile_window
@@ -44,7 +43,7 @@ def make_plan(cases: Sequence[LabelledStack], labels: Sequence[str], channel_nam
     showing = [[case for case in cases if case.annotation.shows(label)] for label in labels]
     cases = list(dict.fromkeys([*cases[:: -(-len(cases) // MOST_CASES)], *(each[0] for each in showing)]))
     native = float(np.median([min(case.slicing.spacing[1:]) for case in cases]))
-    sizes = np.array([np.median([_size(c, k) for c in cases if c.annotation.shows(k)], axis=0) for k in labels])
+    sizes = np.array([usual_size(label, cases) for label in labels])
     across, thinnest = float(np.exp(np.log(sizes[:, 0]).mean())), float(sizes[:, 1].min())
     lesions = all(is_lesion(label, prior_of(label, cases).spatial_weight) for label in labels)
     least, most = LESION_ACROSS if lesions else ORGAN_ACROSS
@@ -75,15 +74,6 @@ def _known_in_3d(cases: Sequence[LabelledStack], label: str, spacing: float) -> 
     """In most of the cases that show it. A few drawn slices say nothing of the other planes."""
     showing = [case for case in cases if case.annotation.shows(label)]
     return 2 * sum(c.annotation.is_complete(label) and can_reslice(c.slicing, spacing) for c in showing) > len(showing)
-
-
-def _size(case: LabelledStack, label: str) -> tuple[float, float]:
-    """In millimetres, on its largest section: the label's width, and its thickness."""
-    inside, spacing = case.annotation.masks[label].inside, case.slicing.spacing[1:]
-    section = np.pad(inside[np.count_nonzero(inside, axis=(1, 2)).argmax()], 1)
-    width = math.sqrt(np.prod((np.ptp(np.argwhere(section), axis=0) + 1) * spacing))
-    # The mean depth of a band is a quarter of its thickness.
-    return width, 4 * float(ndimage.distance_transform_edt(section, spacing)[section].mean())
 
 
 def _is_symmetric(cases: Sequence[LabelledStack], labels: Sequence[str], axis: int) -> bool:

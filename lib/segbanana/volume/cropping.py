@@ -7,10 +7,11 @@ from itertools import combinations
 
 import numpy as np
 
+from segbanana.datasets.priors import MOST_CASES, usual_size
 from segbanana.datasets.stack import LabelledStack
 from segbanana.imaging.annotation import Annotation
 from segbanana.imaging.segmentation import Mask, union
-from segbanana.imaging.view import View
+from segbanana.imaging.view import DEFAULT_MASK_SIZE, View
 
 VoxelBox = tuple[slice, ...]
 MARGIN = 1.35
@@ -21,6 +22,9 @@ MOST_SHRINK = 2.5
 """Labels share a crop unless that would show one of them this many times smaller."""
 SLICES_A_CASE = 24
 MOST_MASK_SIZE = 1024
+THIN_BELOW = 1 / 50
+"""A label's thickness, as a share of its group's side. It is then lost between the frozen models' patches."""
+TILE_IN_THICKNESSES, MOST_TILES = 24, 5
 LEAST_MARGIN, TIGHT_MARGIN = 1.2, 1.1
 """Around a structure that is larger than usual; and around one that fills the slice, or a box that hardly grows."""
 DECOY_ABOVE = 1.5
@@ -66,6 +70,15 @@ def _least_side(stack: LabelledStack) -> float:
     return LEAST_PIXELS * min(stack.slicing.spacing[1:])
 
 
+def _tiles(labels: Sequence[str], supports: Sequence[LabelledStack], side: float) -> int:
+    showing = {label: [case for case in supports if case.annotation.shows(label)][:MOST_CASES] for label in labels}
+    thinnest = min(usual_size(label, cases)[1] for label, cases in showing.items() if cases)
+    if thinnest > THIN_BELOW * side:
+        return 1
+    pixels = side / min(supports[0].slicing.spacing[1:])
+    return min(math.ceil(side / thinnest / TILE_IN_THICKNESSES), math.ceil(pixels / DEFAULT_MASK_SIZE), MOST_TILES)
+
+
 @dataclass(frozen=True)
 class Cropping:
     """How one group of labels is cropped."""
@@ -75,14 +88,19 @@ class Cropping:
     """The group's side in the supports; None without supports."""
     finest_mm: float | None = None
     """The largest pixel that its masks may have."""
+    tiles: int = 1
+    """Along a side. A crop with a thin label, such as vessels, is also seen in enlarged tiles."""
 
     @classmethod
     def of(
         cls, labels: tuple[str, ...], supports: Sequence[LabelledStack], finest_mm: float | None = None
     ) -> "Cropping":
         sides = [side_mm(case, box) for case in supports if (box := case.annotation.box(labels))]
+        if not sides:
+            return cls(labels, None, finest_mm)
         # In coarse steps, so that one more support seldom moves every crop and spoils the cached features.
-        return cls(labels, 2 ** (round(4 * math.log2(np.median(sides))) / 4) if sides else None, finest_mm)
+        usual_mm = 2 ** (round(4 * math.log2(np.median(sides))) / 4)
+        return cls(labels, usual_mm, finest_mm, _tiles(labels, supports, usual_mm))
 
     def view(self, stack: LabelledStack, box: VoxelBox) -> View:
         own, whole = side_mm(stack, box), stack.whole_crop
@@ -91,6 +109,8 @@ class Cropping:
         down, right = ((s.start + s.stop) / 2 * step for s, step in zip(box[1:], whole.spacing, strict=True))
         crop = replace(whole, centre=(down, right), side=min(side, max(whole.side, TIGHT_MARGIN * own)))
         extra = max(LEAST_SPAN_MARGIN, round(SPAN_MARGIN * (box[0].stop - box[0].start)))
+        if self.tiles > 1:
+            stack = replace(stack, mask_size=max(stack.mask_size, self.tiles * DEFAULT_MASK_SIZE))
         if self.finest_mm and self.usual_mm:  # by the usual side, so that the supports' masks are of the same size
             size = min(round(MARGIN * self.usual_mm / self.finest_mm), MOST_MASK_SIZE)
             stack = replace(stack, mask_size=max(stack.mask_size, size))

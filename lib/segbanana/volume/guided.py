@@ -133,7 +133,7 @@ class GuidedRois:
         # A network gives the same answer however often it is asked, and editing would load the frozen models.
         alone = has_supports and not cases
         settings = work.settings.model_copy(update={"rounds": 1}) if alone else work.settings
-        roi = Roi(view, labels, work.overlapping, work.wanted, has_supports, settings, cases, alone)
+        roi = Roi(view, labels, work.overlapping, work.wanted, has_supports, settings, cases, alone, cropping.tiles)
         spatial_weight = max(work.priors.get(label, Prior()).spatial_weight for label in labels)
         fitted = FittedRoi(roi, self._toolkit.fit(roi, work.query, spatial_weight, context.span(0, FITTED_AT)))
         tools, sweeping = self.tools(fitted, context), context.span(FITTED_AT, SWEPT_AT)

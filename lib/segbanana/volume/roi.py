@@ -58,6 +58,8 @@ class Roi:
     """The supports that show this ROI, each cropped as it is."""
     by_network: bool = False
     """Whether a fitted network is its only generator."""
+    tiles: int = 1
+    """As `Cropping.tiles`."""
     drawn: dict[int, SupportSlice] = field(default_factory=dict)
     outcomes: dict[tuple[str, int], Outcome] = field(default_factory=dict)
     trace: list[dict[str, Any]] = field(default_factory=list)

@@ -27,7 +27,7 @@ def label_fusion(
     labels = [label for label, stack in stacks.items() if stack.max() > 0.5]
     cases = [(case, view) for case, view in roi.cases if all(map(case.annotation.is_complete, labels))]
     weight = float(np.interp(len(indices), *WEIGHT_BY_SLICES))
-    if not labels or len(cases) < 2 or not weight or len(roi.wanted) < len(roi.view.stack):
+    if not labels or len(cases) < 2 or not weight or roi.tiles > 1 or len(roi.wanted) < len(roi.view.stack):
         return {}
     retrieved = Counter(case for outcome in roi.outcomes.values() for case, _ in outcome.supports)
     cases = sorted(cases, key=lambda each: -retrieved[each[0].case])[:MOST_CASES]

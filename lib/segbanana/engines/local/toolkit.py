@@ -25,6 +25,7 @@ from segbanana.engines.local.hypercolumns import COARSE, FINE, OWN, FeatureConfi
 from segbanana.engines.local.linear_head import METHOD, LinearHead
 from segbanana.engines.local.locate import locate
 from segbanana.engines.local.network import NetworkGenerator, NetworkOpinion
+from segbanana.engines.local.tiling import TILED, TiledHead, tiled_training_set
 from segbanana.engines.local.training_set import TrainingSet
 from segbanana.imaging.annotation import Annotation
 from segbanana.models.device import device_warnings, pick_device
@@ -109,7 +110,14 @@ class LocalToolkit:
             roi.labels, roi.cases if roi.has_supports else [(query, roi.view)], spatial_weight
         )
         config = replace(FINE if training_set.from_supports else OWN, layers=self.models().layers)
-        return partial(self._tools, self._head(training_set, config, context), training_set)
+        if roi.tiles == 1:
+            return partial(self._tools, self._head(training_set, config, context), None, training_set)
+        head, tiles = (
+            self._head(training_set, config, context.span(0, 0.3)),
+            tiled_training_set(roi.labels, roi.cases, roi.tiles),
+        )
+        tiled = self._head(tiles, replace(TILED, layers=config.layers), context.span(0.3, 1))
+        return partial(self._tools, head, TiledHead(tiled, roi.tiles), training_set)
 
     def _network_tools(
         self, network: NetworkOpinion, drawn: Sequence[SupportSlice], overlapping: Collection[str], context: RunContext
@@ -120,6 +128,7 @@ class LocalToolkit:
     def _tools(
         self,
         head: LinearHead,
+        tiled: TiledHead | None,
         training_set: TrainingSet,
         drawn: Sequence[SupportSlice],
         overlapping: Collection[str],
@@ -132,7 +141,9 @@ class LocalToolkit:
             lambda tasks: head.describe([(task.view, task.index) for task in tasks]),
             settings,
         )
-        evidence = Evidence(head, training_set.labels, drawn, training_set.from_supports, settings, self._network)
+        evidence = Evidence(
+            head, training_set.labels, drawn, training_set.from_supports, settings, self._network, tiled
+        )
         return Tools(
             retriever,
             Ensemble(evidence, context),

@@ -18,7 +18,7 @@ class Memory:
     weight: ClassVar[float] = 1.0
 
     def __init__(self, evidence: Evidence) -> None:
-        self._head, self._is_on = evidence.head, evidence.settings.memory
+        self._head, self._is_on = evidence.head, evidence.settings.memory and not evidence.tiled
         self._memory = lru_cache(maxsize=1024)(self._memory_of)
 
     def propose(self, ballot: Ballot) -> Proposal | None:

@@ -10,6 +10,7 @@ from torch import Tensor
 from segbanana.agent.task import SupportSlice, Task
 from segbanana.engines.local.linear_head import LinearHead
 from segbanana.engines.local.network import NetworkOpinion
+from segbanana.engines.local.tiling import TiledHead
 from segbanana.settings import AgentSettings
 
 Vote = dict[str, Tensor]
@@ -34,10 +35,13 @@ class Evidence:
         from_supports: bool,
         settings: AgentSettings,
         network: NetworkOpinion | None = None,
+        tiled: TiledHead | None = None,
     ) -> None:
         self.head, self.labels, self.drawn, self.settings = head, labels, drawn, settings
         self.network, self.from_supports = network, from_supports
         """Whether the head was fitted to supports, or else to locked slices."""
+        self.tiled = tiled
+        """Only where a label is thin. Another patient's mask, warped or tracked, then never lands on it."""
         self.columns = lru_cache(maxsize=16)(head.columns)
 
 

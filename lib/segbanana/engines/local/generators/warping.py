@@ -32,7 +32,7 @@ class Registration:
         self._appearance = lru_cache(maxsize=256)(self._appearance_of)
 
     def propose(self, ballot: Ballot) -> Proposal | None:
-        if not ballot.possible:
+        if not ballot.possible or self._evidence.tiled:
             return None
         warped, weights = self._warped(ballot)
 
