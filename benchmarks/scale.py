@@ -1,13 +1,15 @@
 """Time and memory against slices, or against supports: python -m benchmarks.scale slices btcv --label liver"""
 
 import argparse
+import tempfile
 from dataclasses import replace
 from functools import partial
+from pathlib import Path
 
 import numpy as np
 from scipy import ndimage
 
-from segbanana import Session, segment
+from segbanana import Session, segment, train
 from segbanana.datasets.support_set import SupportSet
 from segbanana.evaluation.folds import Fold
 from segbanana.imaging.grid import Grid
@@ -31,6 +33,24 @@ def against_slices(fold: Fold, labels: list[str] | None) -> None:
         print(f"Peak memory: {peak_gb():.2f} GB", flush=True)
 
 
+def with_a_model(fold: Fold, labels: list[str] | None, model: Path) -> None:
+    volume = resampled(fold.query.volume, (512, 512, 300))
+    timed("512×512×300, with loading", lambda: Session(volume, model=model, labels=labels).run())
+    print(f"Peak memory: {peak_gb():.2f} GB", flush=True)
+
+
+def training(few: SupportSet) -> None:
+    """Fifty cases, each a copy of one of the task's own."""
+    cases = []
+    for n in range(50):
+        case = few.cases[n % len(few.cases)]
+        volume = replace(case.volume, voxels=case.volume.voxels + n)
+        cases.append(replace(case, id=f"{case.id} {n}", digest=f"{case.digest}{n}", volume=volume))
+    with tempfile.TemporaryDirectory() as folder:
+        timed("20 steps on 50 cases", partial(train, SupportSet.of(cases, few.labels), output=folder, steps=20))
+    print(f"Peak memory: {peak_gb():.2f} GB", flush=True)
+
+
 def against_supports(folds: tuple[Fold, ...], labels: list[str] | None) -> None:
     """No task has 50 supports, so each of its own stands in ten times. Every timed query is new to the models."""
     few = folds[0].supports
@@ -45,12 +65,17 @@ def against_supports(folds: tuple[Fold, ...], labels: list[str] | None) -> None:
 
 def main() -> None:
     parser = argparse.ArgumentParser("python -m benchmarks.scale", description=__doc__)
-    parser.add_argument("against", choices=["slices", "supports"])
+    parser.add_argument("against", choices=["slices", "supports", "training"])
     parser.add_argument("task", help="a folder in SEGBANANA_DATA that holds supports/ and queries/")
     parser.add_argument("--label", action="append", help="default: all of them")
+    parser.add_argument("--model", type=Path, metavar="DIR", help="against slices: this fitted model, alone")
     options = parser.parse_args()
     folds = folds_of(options.task)
-    if options.against == "slices":
+    if options.against == "training":
+        training(folds[0].supports)
+    elif options.against == "slices" and options.model:
+        with_a_model(folds[0], options.label, options.model)
+    elif options.against == "slices":
         against_slices(folds[0], options.label)
     else:
         against_supports(folds, options.label)

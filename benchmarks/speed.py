@@ -20,7 +20,7 @@ from .tasks import folds_of
 def timed(what: str, work: Callable[[], object]) -> float:
     started = time.monotonic()
     work()
-    print(f"{what}: {(seconds := time.monotonic() - started):.1f} s", flush=True)
+    print(f"{what}: {(seconds := time.monotonic() - started):.2f} s", flush=True)
     return seconds
 
 
@@ -32,6 +32,7 @@ def main() -> None:
     parser = argparse.ArgumentParser("python -m benchmarks.speed", description=__doc__)
     parser.add_argument("task", help="a folder in SEGBANANA_DATA that holds supports/ and queries/")
     parser.add_argument("--sam", action="store_true", help="also time stock SAM 2.1, which takes minutes")
+    parser.add_argument("--model", type=Path, metavar="DIR", help="also time this fitted model, alone")
     options = parser.parse_args()
     fold, other, *_ = folds_of(options.task)
     case, truth = fold.query, fold.query.segmentation
@@ -55,6 +56,11 @@ def main() -> None:
     Session(other.query.volume, supports=fold.supports, settings=fast).run()
     timed("The same run with --config fast", Session(case.volume, supports=fold.supports, settings=fast).run)
 
+    times = {"the agent": full}
+    if options.model:
+        Session(other.query.volume, model=options.model).run()
+        times["the model"] = timed("The model alone", lambda: Session(case.volume, model=options.model).run())
+
     if options.sam:
         from .baselines import sam_video
 
@@ -63,7 +69,8 @@ def main() -> None:
         stock = timed(
             "Stock SAM 2.1", lambda: found.append(sam_video.segment(drawn_slices(truth, plane), case.volume, plane))
         )
-        print(f"It took {stock / full:.1f} times as long. Its Dice from drawn slices: {dice_by_label(found[0], case)}")
+        print(*(f"It took {stock / seconds:.1f} times as long as {what}." for what, seconds in times.items()))
+        print(f"Its Dice from drawn slices: {dice_by_label(found[0], case)}")
 
 
 if __name__ == "__main__":

@@ -25,7 +25,10 @@ MARGIN = 32
 """Further views look only so many pixels around what the first found."""
 SECOND_ZOOM = 1.15
 """With one plane, the second view is enlarged, and mirrored where that is sound."""
+PICTURE_ZOOMS = (0.75, 1.35)
+"""A 2D image costs little, so all of it is searched again at these sizes."""
 SLICES_AT_ONCE, DESCRIBED_SLICES = 16, 4
+WHOLE = slice(0, None)
 Sections = list[SoftMask | None]
 """One slice, by label."""
 
@@ -54,7 +57,9 @@ def predict(network: Network, plan: Plan, labels: Sequence[str], volume: Volume,
 
     first = _each_slice(whole, range(len(scan.pixels)), network, context.span(0, share))
     views = [_stacked(first, len(labels))]
-    if not others:
+    if len(first) == 1:
+        views += [_stacked({0: _zoomed(network, scan, 0, zoom, WHOLE, WHOLE)}, len(labels)) for zoom in PICTURE_ZOOMS]
+    elif not others:
         second = _each_slice(lambda n: _enlarged(network, scan, n, first[n]), list(first), network, context.span(1, 1))
         views.append(_stacked(second, len(labels)))
     elif found := union(mask.box for mask in views[0] if mask.inside.size):
@@ -68,10 +73,13 @@ def predict(network: Network, plan: Plan, labels: Sequence[str], volume: Volume,
 def _enlarged(network: Network, scan: NetworkScan, index: int, first: Sections) -> Sections:
     if not (found := union(each.box for each in first if each)):
         return first
-    rows, columns = _widened(found, (MARGIN, MARGIN))
+    return _zoomed(network, scan, index, SECOND_ZOOM, *_widened(found, (MARGIN, MARGIN)))
+
+
+def _zoomed(network: Network, scan: NetworkScan, index: int, zoom: float, rows: slice, columns: slice) -> Sections:
     part, flips = _image(network, scan, index, rows, columns), [n + 1 for n in (1, 2) if scan.mirror[n]]
-    enlarged = resized(part, tuple(round(side * SECOND_ZOOM) for side in part.shape[2:])).flip(flips)
-    return _sections(resized(_probabilities(network, enlarged)[0].flip(flips), part.shape[2:]), rows, columns)
+    zoomed = resized(part, tuple(round(side * zoom) for side in part.shape[2:])).flip(flips)
+    return _sections(resized(_probabilities(network, zoomed)[0].flip(flips), part.shape[2:]), rows, columns)
 
 
 def _in_another_plane(
@@ -135,7 +143,7 @@ def _probabilities(network: Network, image: Tensor) -> tuple[Tensor, Tensor]:
     return logits[..., :rows, :columns].sigmoid(), deepest.float().mean((0, 2, 3)).cpu()
 
 
-def _sections(probabilities: Tensor, rows: slice = slice(0, None), columns: slice = slice(0, None)) -> Sections:
+def _sections(probabilities: Tensor, rows: slice = WHOLE, columns: slice = WHOLE) -> Sections:
     """`probabilities` are for this part of a slice."""
     as_bytes = (probabilities[0] * 255).round().to(torch.uint8).cpu().contiguous().numpy()
     return [SoftMask.crop(each, FAINTEST, (rows.start, columns.start)) for each in as_bytes]
