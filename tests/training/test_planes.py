@@ -3,6 +3,7 @@
 import numpy as np
 import pytest
 import torch
+from scipy import ndimage
 
 from imaging.scans import ORDERS, make_grid, make_segmentation
 from phantoms import only, scores, stored_as, support
@@ -12,6 +13,7 @@ from segbanana.datasets.support_set import SupportSet
 from segbanana.imaging.volume import Volume
 from segbanana.models.fitted.inputs import NetworkScan
 from segbanana.models.fitted.prediction import predict
+from segbanana.models.fitted.soft_mask import SoftMask
 from segbanana.training import fitting, pseudo_labels
 from segbanana.training.study import Study
 
@@ -65,6 +67,19 @@ def test_every_plane_votes_in_the_same_place(order, spacing):
         inside = np.argwhere(mask.inside > 127) + mask.start
         assert prediction.grid.to_lps(inside.mean(0)) == pytest.approx(expected, abs=0.4)
         assert len(inside) * np.prod(prediction.grid.spacing) == pytest.approx(2 * truth.masks["egg"].count, rel=0.15)
+
+
+@pytest.mark.parametrize("seed", range(6))
+def test_probabilities_are_sampled_on_any_square(seed):
+    random, full = np.random.default_rng(seed), np.zeros((6, 40, 40), dtype=np.uint8)
+    full[2, 10:19, 14:30], full[3, 5:35, 5:35] = random.integers(1, 255, (9, 16)), 200
+    mask = SoftMask.stacked({n: SoftMask.crop(full[n]) for n in (2, 3)})
+    to_voxel = np.r_[[[seed % 2 * 0.02, 0, 2]], np.c_[np.eye(2) * 0.6 + random.normal(0, 0.15, (2, 2)), [4.3, 6.1]]]
+    expected = ndimage.map_coordinates(
+        full / 255, np.tensordot(to_voxel, [*np.indices((32, 32)), np.ones((32, 32))], 1), order=1
+    )
+    assert expected.max() > 0.5
+    assert np.allclose(mask.sampled(to_voxel, 32), expected, atol=1e-4)
 
 
 @pytest.mark.slow

@@ -11,7 +11,7 @@ from torch.nn import functional
 
 from segbanana.context import RunContext
 from segbanana.imaging.grid import Grid
-from segbanana.imaging.segmentation import union
+from segbanana.imaging.segmentation import bounding_box, union
 from segbanana.imaging.volume import Volume
 from segbanana.models.fitted.inputs import LOW, NetworkScan, resized
 from segbanana.models.fitted.network import Network, fastest_precision
@@ -28,6 +28,7 @@ SECOND_ZOOM = 1.15
 PICTURE_ZOOMS = (0.75, 1.35)
 """A 2D image costs little, so all of it is searched again at these sizes."""
 SLICES_AT_ONCE, DESCRIBED_SLICES = 16, 4
+AIR_BELOW = LOW + 0.01
 WHOLE = slice(0, None)
 Sections = list[SoftMask | None]
 """One slice, by label."""
@@ -50,8 +51,11 @@ def predict(network: Network, plan: Plan, labels: Sequence[str], volume: Volume,
     """All views lie on the grid of the first."""
     own, *others = plan.slicings(volume)
     scan, features, share = NetworkScan.of(volume, own, plan), dict[int, Tensor](), 1 / (1 + len(others))
+    described = _described(scan)
 
     def whole(index: int) -> Sections:
+        if index not in described:
+            return _without_air(network, scan, index, WHOLE, WHOLE)
         probabilities, features[index] = _probabilities(network, _image(network, scan, index))
         return _sections(probabilities)
 
@@ -66,8 +70,20 @@ def predict(network: Network, plan: Plan, labels: Sequence[str], volume: Volume,
         for n, slicing in enumerate(others, start=1):
             other, part = NetworkScan.of(volume, slicing, plan), context.span(n * share, (n + 1) * share)
             views.append(_in_another_plane(network, other, found, scan.grid, part))
-    descriptor = torch.stack([features[n] for n in _described(scan)]).mean(0).numpy()
+    descriptor = torch.stack([features[n] for n in described]).mean(0).numpy()
     return Prediction(scan.grid, tuple(dict(zip(labels, view, strict=True)) for view in views), descriptor)
+
+
+def _without_air(network: Network, scan: NetworkScan, index: int, rows: slice, columns: slice) -> Sections:
+    """Most of a head scan can be blank. What is left out is a multiple of the stride, so that nothing else shifts."""
+    body = bounding_box((scan.around(index, rows, columns) > AIR_BELOW).any(axis=0))
+    if not body[0].stop:
+        return [None] * network.head.out_channels
+    rows, columns = (
+        slice(part.start + side.start // STRIDE * STRIDE, min(part.start + side.stop, part.stop or size))
+        for part, side, size in zip((rows, columns), _widened(body, (STRIDE, STRIDE)), scan.grid.shape[1:], strict=True)
+    )
+    return _sections(_probabilities(network, _image(network, scan, index, rows, columns))[0], rows, columns)
 
 
 def _enlarged(network: Network, scan: NetworkScan, index: int, first: Sections) -> Sections:
@@ -92,7 +108,7 @@ def _in_another_plane(
     indices = range(len(scan.pixels))[along][:: max(int(pixel / gap), 1)]
 
     def sections(n: int) -> Sections:
-        return _sections(_probabilities(network, _image(network, scan, indices[n], rows, columns))[0], rows, columns)
+        return _without_air(network, scan, indices[n], rows, columns)
 
     to_scan = np.diag([indices.step, 1.0, 1.0, 1.0])
     to_scan[0, 3] = indices.start

@@ -63,13 +63,24 @@ class SoftMask:
         """From 0 to 1 on a square. The matrix is 3x3, from its (row, column, 1) to the grid's voxel."""
         offset = pixel_to_voxel[:, 2] - self.start
         corners = pixel_to_voxel[:, :2] @ [[0, 0, size, size], [0, size, 0, size]] + offset[:, None]
+        found = np.zeros((size, size), dtype=np.float32)
         if (corners.max(axis=1) < -0.5).any() or (corners.min(axis=1) >= np.array(self.inside.shape) - 0.5).any():
-            return np.zeros((size, size), dtype=np.float32)
-        inside, matrix, shape = self.inside, np.c_[np.zeros(3), pixel_to_voxel[:, :2]], (1, size, size)
-        if np.abs(corners[0] - (index := round(offset[0]))).max() < SAME_SLICE_WITHIN:  # the usual case, and faster
-            inside, matrix, offset = inside[index], matrix[1:, 1:], offset[1:]
-        found = ndimage.affine_transform(inside, matrix, offset, shape[-inside.ndim :], np.float32, 1, "grid-constant")
-        return found.reshape(size, size) / 255
+            return found
+        if np.abs(corners[0] - (index := round(offset[0]))).max() >= SAME_SLICE_WITHIN:
+            _resample(self.inside, np.c_[np.zeros(3), pixel_to_voxel[:, :2]], offset, found[None])
+            return found / 255
+        # The usual case. Only the pixels that the label reaches are worked out.
+        section, matrix, offset = self.inside[index], pixel_to_voxel[1:, :2], offset[1:]
+        reach = np.array([*product(*((side.start - 1, side.stop) for side in bounding_box(section)))])
+        pixels = np.linalg.solve(matrix, (reach - offset).T)
+        start, stop = (each.clip(0, size).astype(int) for each in (pixels.min(axis=1), pixels.max(axis=1) + 1))
+        if (start < stop).all():
+            _resample(section, matrix, offset + matrix @ start, found[*map(slice, start, stop)])
+        return found / 255
+
+
+def _resample(values: NDArray, matrix: NDArray, offset: NDArray, output: NDArray) -> None:
+    ndimage.affine_transform(values, matrix, offset, output.shape, output, 1, "grid-constant")
 
 
 def mapped_box(box: Sequence[slice], to_other: NDArray[np.float64], shape: Sequence[int]) -> tuple[slice, ...]:
