@@ -6,6 +6,7 @@ import time
 from collections.abc import Callable
 from pathlib import Path
 
+import numpy as np
 import SimpleITK as sitk
 import torch
 from nnunetv2.experiment_planning import plan_and_preprocess_api as planning
@@ -39,7 +40,7 @@ def train(supports: SupportSet, minutes: float, device: str, folder: Path) -> Ca
 
     for n, case in enumerate(supports.cases):
         masks = case.segmentation.masks
-        classes = sum(value * masks[label.name].full() for value, label in enumerate(supports.labels, 1))
+        classes = np.max([value * masks[label.name].full() for value, label in enumerate(supports.labels, 1)], axis=0)
         write(raw / "imagesTr" / f"case{n}_0000.nii.gz", case.volume.voxels, case.volume)
         write(raw / "labelsTr" / f"case{n}.nii.gz", classes.astype("uint8"), case.volume)
     described = {

@@ -51,7 +51,7 @@ class PseudoLabels:
             return False
         found = {label: mask for label, mask in result.segmentation.masks.items() if mask.count}
         # A label that was not found at all is more often missed than absent.
-        trust = np.float32([[_trust(entry[k]) if k in found else 0 for k in self._labels] for entry in entries])
+        trust = np.array([[_trust(each[k]) if k in found else 0 for k in self._labels] for each in entries], np.float32)
         # The critic judged the first plane. A slice of another crosses all of those, and is trusted as they are.
         overall = [
             trust[found[k].reordered(slicing.order).box[0], n].mean() if k in found else 0
@@ -62,7 +62,7 @@ class PseudoLabels:
             TrainingCase(
                 scan,
                 soft_masks({label: mask.reordered(each.order) for label, mask in found.items()}, self._labels, scan),
-                trust if each is slicing else np.tile(np.float32(overall), (each.shape[0], 1)),
+                trust if each is slicing else np.full((each.shape[0], len(overall)), overall, np.float32),
             )
             for scan, each in zip(scans, slicings, strict=True)
         ]

@@ -24,7 +24,7 @@ def card(manifest: Manifest) -> str:
         f"- Model-labelled cases ({len(unlabelled)}): {', '.join(_plain(case.id) for case in unlabelled) or 'none'}",
         f"- Channels: {', '.join(_plain(channel.name) for channel in plan.channels)}",
         f"- Slices: {'as acquired' if plan.as_acquired else plan.plane}, at {plan.spacing:.3g} mm"
-        " (pixels, for a picture)",
+        " (pixels, for a picture)" + (", and the two other planes" if plan.three_planes else ""),
         f"- Training: {manifest.steps:,} steps in {manifest.seconds / 60:.1f} minutes, from "
         f"{', '.join(map(_plain, manifest.encoder))}, by SegBanana {manifest.segbanana}"
         + ("" if manifest.finished else ". It was stopped before its end"),
