@@ -17,6 +17,7 @@ from segbanana.models.fitted.inputs import NetworkScan
 from segbanana.training.augmentation import Augmenter
 from segbanana.training.budget import Budget
 from segbanana.training.cases import TrainingCase
+from segbanana.training.loss import segmentation_loss
 from segbanana.training.sampling import Sampler, Spot, windows
 from segbanana.training.study import Study
 
@@ -101,6 +102,16 @@ def test_a_small_label_is_sampled_as_often_as_a_large_one():
     sampler = Sampler(prepared(study), study.plan.patch, np.random.default_rng(0))
     large, small = (windows([sampler.spot() for _ in range(300)], study.plan.patch)[1].amax((2, 3)) > 0).sum(0)
     assert 0.6 < small / large < 1.4
+
+
+def test_a_small_label_that_is_missed_outright_is_still_learnt():
+    targets, logits = torch.zeros(8, 3, 96, 96), torch.full((8, 3, 96, 96), -15.0, requires_grad=True)
+    targets[0, 0, :60, :60] = targets[1, 1:, :6, :6] = 1
+    weights = torch.tensor([1.0, 1.0, 0.0]).view(1, 3, 1, 1).expand_as(targets)
+    segmentation_loss(logits, targets, weights).backward()
+    large, small, unknown = -logits.grad.sum((0, 2, 3))
+    assert small > large / 10 > 0
+    assert unknown == 0
 
 
 def test_labels_move_with_their_image(monkeypatch):

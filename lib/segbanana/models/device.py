@@ -1,4 +1,6 @@
-"""Where the models run."""
+"""Where the models run, and in which precision."""
+
+from contextlib import AbstractContextManager
 
 import torch
 
@@ -15,3 +17,20 @@ def device_warnings(wish: str) -> list[str]:
     if wish in ("auto", pick_device(wish).type):
         return []
     return [f"PyTorch finds no {wish} device, so the models run on the CPU, which is slower."]
+
+
+def has_bfloat16(device: torch.device) -> bool:
+    """In hardware. Emulated, it is slower than float32."""
+    if device.type == "cpu":
+        return torch.cpu._is_avx512_bf16_supported()
+    return device.type == "cuda" and torch.cuda.is_bf16_supported(including_emulation=False)
+
+
+def fastest_precision(device: torch.device) -> AbstractContextManager:
+    native = has_bfloat16(device)
+    return torch.autocast(device.type if native else "cpu", torch.bfloat16, enabled=native)
+
+
+def arithmetic(device: torch.device) -> tuple[str, bool]:
+    """For a cache key: machines that share a cache may compute slightly different numbers."""
+    return device.type, has_bfloat16(device)

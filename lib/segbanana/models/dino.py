@@ -8,6 +8,7 @@ import numpy as np
 import torch
 from numpy.typing import NDArray
 
+from segbanana.models.device import fastest_precision
 from segbanana.models.encoder import Layer
 from segbanana.models.pixels import normalised
 from segbanana.models.weights import Weights, loading, require_all
@@ -29,7 +30,8 @@ class Dino:
     @torch.inference_mode()
     def encode(self, canvases: Sequence[NDArray[np.uint8]]) -> dict[str, torch.Tensor]:
         """[canvas, channel, row, column] features after the last layer and after the middle one."""
-        output = self._model(pixel_values=normalised(canvases, self.device), output_hidden_states=True)
+        with fastest_precision(self.device):
+            output = self._model(pixel_values=normalised(canvases, self.device), output_hidden_states=True)
         count = (len(canvases[0]) // self._patch) ** 2
         side = math.isqrt(count)
         layers = {"middle": output.hidden_states[len(output.hidden_states) // 2], "last": output.last_hidden_state}

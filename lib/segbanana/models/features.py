@@ -13,7 +13,7 @@ from numpy.typing import NDArray
 from segbanana.cache import DiskCache, content_key
 from segbanana.imaging.identity import scan_id
 from segbanana.imaging.view import View
-from segbanana.models.device import pick_device
+from segbanana.models.device import arithmetic, pick_device
 from segbanana.models.dino import Dino
 from segbanana.models.encoder import Encoder, Layer
 from segbanana.models.sam import Sam
@@ -48,7 +48,7 @@ class FeatureStore:
     def get(self, canvases: Sequence[NDArray[np.uint8]], *, keep: bool, views: Sequence[View] = ()) -> list[Features]:
         """`keep` also stores them on disk, which is worth it for supports. `views` say whose each canvas is."""
         device = self.encoder.device
-        keys = [content_key(self.encoder.weights.revision, device.type, canvas) for canvas in canvases]
+        keys = [content_key(self.encoder.weights.revision, arithmetic(device), canvas) for canvas in canvases]
         if keep and views:  # stored ones too: two scans may share a canvas
             claimed = [self._disk.claim(key, [owner_in(view)]) for key, view in zip(keys, views, strict=True)]
             keep = all(claimed)

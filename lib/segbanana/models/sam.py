@@ -10,6 +10,7 @@ from torch import Tensor
 from torch.nn import functional
 
 from segbanana.imaging.crop import CANVAS
+from segbanana.models.device import fastest_precision
 from segbanana.models.encoder import Layer
 from segbanana.models.pixels import normalised
 from segbanana.models.weights import Weights, loading, require_all
@@ -52,8 +53,9 @@ class Sam:
     def encode(self, canvases: Sequence[NDArray[np.uint8]]) -> dict[str, Tensor]:
         """[canvas, channel, row, column] features; the number in each name is the stride in pixels."""
         model = self._model
-        stages = model.vision_encoder.backbone(normalised(canvases, self.device)).intermediate_hidden_states
-        fine, middle, coarse = model.vision_encoder.neck(stages)[0][-3:][::-1]
+        with fastest_precision(self.device):
+            stages = model.vision_encoder.backbone(normalised(canvases, self.device)).intermediate_hidden_states
+        fine, middle, coarse = model.vision_encoder.neck([stage.float() for stage in stages])[0][-3:][::-1]
         return {
             "skip4": model.mask_decoder.conv_s0(fine),
             "skip8": model.mask_decoder.conv_s1(middle),
@@ -67,23 +69,26 @@ class Sam:
         model, config = self._model, self._model.config
         masks = functional.interpolate(masks[:, None].to(self.device), size=self.size, mode="bilinear") > 0.5
         scaled = masks * config.sigmoid_scale_for_mem_enc + config.sigmoid_bias_for_mem_enc
-        memory = model.memory_encoder(self._batch(image["image16"], len(masks)), scaled.float())[0].flatten(2).mT
-        return memory + ~masks.flatten(1).any(1)[:, None, None] * model.occlusion_spatial_embedding_parameter
+        with fastest_precision(self.device):
+            memory = model.memory_encoder(self._batch(image["image16"], len(masks)), scaled.float())[0].flatten(2).mT
+        return memory.float() + ~masks.flatten(1).any(1)[:, None, None] * model.occlusion_spatial_embedding_parameter
 
     @torch.inference_mode()
     def recall(self, image: Encoded, memories: Tensor) -> tuple[Tensor, Tensor]:
         """Mask logits and presence logits for [object, frame, token, channel] memories."""
         objects, frames = memories.shape[:2]
         features = self._batch(image["image16"], objects)
-        attended = self._model.memory_attention(
-            current_vision_features=_tokens(features),
-            current_vision_position_embeddings=self._position.expand(-1, objects, -1),
-            memory=memories.flatten(1, 2).transpose(0, 1),
-            memory_posision_embeddings=self._memory_position.repeat(frames, objects, 1),
-            num_object_pointer_tokens=0,
-        )
+        with fastest_precision(self.device):
+            attended = self._model.memory_attention(
+                current_vision_features=_tokens(features),
+                current_vision_position_embeddings=self._position.expand(-1, objects, -1),
+                memory=memories.flatten(1, 2).transpose(0, 1),
+                memory_posision_embeddings=self._memory_position.repeat(frames, objects, 1),
+                num_object_pointer_tokens=0,
+            )
+        features = attended[0].mT.reshape(features.shape).float()
         no_point = features.new_zeros(objects, 1, 2), features.new_full((objects, 1), -1)
-        logits, scores, presence = self._decode(image, attended[0].mT.reshape(features.shape), *no_point, None, True)
+        logits, scores, presence = self._decode(image, features, *no_point, None, True)
         return logits[torch.arange(objects), scores.argmax(1)], presence
 
     @torch.inference_mode()

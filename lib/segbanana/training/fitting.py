@@ -6,15 +6,16 @@ from collections.abc import Sequence
 
 import numpy as np
 import torch
-from monai.losses import DiceLoss
 from torch import Tensor
 from torch.nn import functional
 
 from segbanana.errors import SegBananaError
-from segbanana.models.fitted.network import Network, fastest_precision
+from segbanana.models.device import fastest_precision
+from segbanana.models.fitted.network import Network
 from segbanana.models.fitted.plan import Plan
 from segbanana.training.augmentation import Augmenter
 from segbanana.training.cases import TrainingCase
+from segbanana.training.loss import segmentation_loss
 from segbanana.training.sampling import Sampler, windows
 
 BATCH, PSEUDO_PATCHES = 8, 3
@@ -24,7 +25,6 @@ WARM_UP, LAST_RATE = 0.04, 0.01
 """As shares of the run, and of the highest rate."""
 AVERAGED_OVER = 0.08
 """About the share of the steps so far that the averaged weights remember."""
-ENTROPY_WEIGHT = 3.0
 EDGE_BAND = 2
 """Pixels to either side of a model-made edge."""
 FOOLED_ABOVE = 0.002
@@ -37,10 +37,7 @@ class Fitting:
         self.average = copy.deepcopy(self._network).eval().requires_grad_(False)
         """Of the recent weights. While the learning rate is high, it is far steadier than the latest are."""
         self._plan, self._device, self._random = plan, device, np.random.default_rng(seed)
-        self._augment, self._dice = (
-            Augmenter(plan, seed),
-            DiceLoss(batch=True, smooth_nr=1, smooth_dr=1, reduction="none"),
-        )
+        self._augment = Augmenter(plan, seed)
         encoder = list(network.encoder.parameters())
         rest = [each for name, each in network.named_parameters() if not name.startswith("encoder.")]
         groups = [{"params": encoder, "share": ENCODER_SHARE}, {"params": rest, "share": 1.0}]
@@ -68,11 +65,7 @@ class Fitting:
         self._network.train()
         with fastest_precision(self._device):
             logits = self._network(images)[0].contiguous()
-        probabilities = logits.sigmoid()
-        entropy = functional.binary_cross_entropy_with_logits(logits, targets, weights, reduction="sum")
-        dice = self._dice(probabilities * weights, targets * weights).flatten()
-        shown = (targets * weights).sum((0, 2, 3)) > 0
-        loss = ENTROPY_WEIGHT * entropy / weights[:, 0].numel() + (dice * shown).sum() / shown.sum().clamp(min=1)
+        loss = segmentation_loss(logits, targets, weights)
         if not loss.isfinite():
             raise SegBananaError("Training diverged. Try another --seed. The last checkpoint was kept.")
         rate = min(done / WARM_UP + LAST_RATE, LAST_RATE + (1 - LAST_RATE) * (1 + math.cos(math.pi * done)) / 2)
@@ -83,7 +76,7 @@ class Fitting:
         self._optimiser.step()
         self.steps += 1
         self._update_average()
-        invented = ((probabilities > 0.5) * weights).mean((2, 3)) * (targets.amax((2, 3)) == 0)
+        invented = ((logits > 0) * weights).mean((2, 3)) * (targets.amax((2, 3)) == 0)
         for spot, fooled in zip(spots[: BATCH - pseudo], (invented.amax(1) > FOOLED_ABOVE).tolist(), strict=False):
             if fooled:
                 self._labelled.was_fooled(spot)

@@ -21,7 +21,7 @@ from segbanana.models.device import pick_device
 from segbanana.models.fitted.folder import PREVIOUS, FittedModel, write_model
 from segbanana.models.fitted.loading import from_bytes, to_bytes
 from segbanana.models.fitted.manifest import Manifest
-from segbanana.models.fitted.network import Network
+from segbanana.models.fitted.network import LABEL_WEIGHTS, Network
 from segbanana.models.fitted.prediction import describe
 from segbanana.models.weights import find_weights
 from segbanana.session.session import Session
@@ -213,7 +213,7 @@ def start_encoder(network: Network, source: str) -> dict[str, str]:
 def _carry_on(network: Network, earlier: FittedModel, names: Sequence[str]) -> dict[str, str]:
     """Labels are matched by name, and a new one starts afresh."""
     weights, fresh = from_bytes(earlier).network.state_dict(), network.state_dict()
-    for key in ("head.weight", "head.bias"):
+    for key in LABEL_WEIGHTS:
         rows = [
             weights[key][earlier.names.index(k)] if k in earlier.names else fresh[key][n] for n, k in enumerate(names)
         ]

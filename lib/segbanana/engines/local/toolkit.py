@@ -28,7 +28,7 @@ from segbanana.engines.local.network import NetworkGenerator, NetworkOpinion
 from segbanana.engines.local.tiling import TILED, TiledHead, tiled_training_set
 from segbanana.engines.local.training_set import TrainingSet
 from segbanana.imaging.annotation import Annotation
-from segbanana.models.device import device_warnings, pick_device
+from segbanana.models.device import arithmetic, device_warnings, pick_device
 from segbanana.models.features import Models, load_models, owner_in
 from segbanana.models.fitted.folder import FittedModel
 from segbanana.quality.critic import MeasuringCritic
@@ -159,7 +159,7 @@ class LocalToolkit:
             return LinearHead.fit(models, config, examples, (), labels, context)
         weight = training_set.spatial_weight
         config = replace(config, position=config.position * weight, level=config.level * weight)
-        key = content_key(__version__, METHOD, training_set.key, config, models.revisions, models.device.type)
+        key = content_key(__version__, METHOD, training_set.key, config, models.revisions, arithmetic(models.device))
         owners = {owner_in(example.view) for example in examples}
         arrays = self._cache.get(key, owners)
         if arrays is None:

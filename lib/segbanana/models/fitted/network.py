@@ -1,7 +1,6 @@
 """The first three stages of a ResNet-18, and a light U-Net decoder. Each label has a sigmoid, so labels may overlap."""
 
 from collections.abc import Mapping
-from contextlib import AbstractContextManager
 from typing import cast
 
 import torch
@@ -14,6 +13,10 @@ from torch.nn.utils import fuse_conv_bn_eval
 ENCODER_WIDTHS = (64, 64, 128, 256)
 DECODER_WIDTHS = (16, 32, 48, 96)
 """At strides 1, 2, 4 and 8."""
+COARSE_STAGE = 2
+"""Labels are also read from this stage's features. The finest are too few to tell a dozen organs apart."""
+LABEL_WEIGHTS = ("head.weight", "head.bias", "coarse_head.weight")
+"""Those that have a row for each label."""
 RARE = -4.0
 """The logit that every label starts from: most pixels are background."""
 
@@ -32,6 +35,7 @@ class Network(nn.Module):
         self.ups = nn.ModuleList(_block(a, b, 1) for a, b in zip(below, DECODER_WIDTHS, strict=True))
         self.mixes = nn.ModuleList(_block(width, width) for width in DECODER_WIDTHS)
         self.skips[0] = nn.Identity()
+        self.coarse_head = nn.Conv2d(DECODER_WIDTHS[COARSE_STAGE], labels, 1, bias=False)
         self.head = nn.Conv2d(DECODER_WIDTHS[0], labels, 1)
         self.head.bias = nn.Parameter(torch.full((labels,), RARE))
 
@@ -46,7 +50,9 @@ class Network(nn.Module):
             # Nearest neighbours: bilinear's gradient is slow on a CPU, and does not repeat on a GPU.
             up = functional.interpolate(self.ups[n](features), scale_factor=2)
             features = self.mixes[n](up + self.skips[n](stages[n]))
-        return self.head(features).float(), deepest
+            if n == COARSE_STAGE:
+                coarse = self.coarse_head(features).float()
+        return self.head(features).float() + functional.interpolate(coarse, images.shape[2:], mode="bilinear"), deepest
 
     def start_from(self, pretrained: Mapping[str, Tensor]) -> None:
         """A ResNet-18's weights. Its three colours are spread over however many inputs there are."""
@@ -77,12 +83,3 @@ def _block(inputs: int, outputs: int, kernel: int = 3) -> nn.Module:
     return Convolution(
         2, inputs, outputs, kernel_size=kernel, act=("relu", {"inplace": True}), norm="batch", bias=False
     )
-
-
-def fastest_precision(device: torch.device) -> AbstractContextManager:
-    """bfloat16 where the hardware has it. Emulated, it is slower than float32."""
-    if device.type == "cpu":
-        native = torch.cpu._is_avx512_bf16_supported()
-    else:
-        native = device.type == "cuda" and torch.cuda.is_bf16_supported(including_emulation=False)
-    return torch.autocast(device.type if native else "cpu", torch.bfloat16, enabled=native)

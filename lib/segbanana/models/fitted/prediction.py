@@ -13,8 +13,9 @@ from segbanana.context import RunContext
 from segbanana.imaging.grid import Grid
 from segbanana.imaging.segmentation import bounding_box, union
 from segbanana.imaging.volume import Volume
+from segbanana.models.device import fastest_precision
 from segbanana.models.fitted.inputs import LOW, NetworkScan, resized
-from segbanana.models.fitted.network import Network, fastest_precision
+from segbanana.models.fitted.network import Network
 from segbanana.models.fitted.plan import STRIDE, Plan
 from segbanana.models.fitted.soft_mask import SoftMask, mapped_box
 from segbanana.models.threads import parallel_map
