@@ -18,5 +18,6 @@ def segmentation_loss(logits: Tensor, targets: Tensor, weights: Tensor) -> Tenso
     dice = _dice(logits.sigmoid() * weights, known).flatten()
     # Dice has no gradient for a label that is missed outright, and entropy hardly any for a small one.
     missed = (functional.softplus(-logits) * known).sum((0, 2, 3)) / (areas + FEW_PIXELS)
-    by_label = (dice + RECALL_WEIGHT * missed) * (areas > 0)
+    # Once the label is found, that pull would only make it too large.
+    by_label = (dice + RECALL_WEIGHT * dice.detach().square() * missed) * (areas > 0)
     return ENTROPY_WEIGHT * entropy / weights[:, 0].numel() + by_label.sum() / (areas > 0).sum().clamp(min=1)
