@@ -59,6 +59,25 @@ def test_minutes_end_the_run_and_progress_only_rises(tmp_path, monkeypatch):
     assert seen[-1] == 1
 
 
+def test_an_earlier_runs_dice_stays_only_while_it_says_something(copy, monkeypatch):
+    before = read_model(copy).manifest
+    assert 0 < before.measured_at < STEPS
+    kept = train(supports(1, 2, 3), output=copy, steps=1).expected_dice
+    assert kept == {label.name: label.expected_dice for label in before.labels}
+    assert f"at step {before.measured_at} of {STEPS + 1}" in (copy / "README.md").read_text()
+    relabelled = shutil.copytree(copy, copy.with_name("relabelled"))
+    scan, truth = patient(1)
+    cases = SupportSet.of([support(scan, only(truth, range(3), list(kept)))])
+    assert set(train(cases, output=relabelled, steps=1).expected_dice.values()) == {None}
+    monkeypatch.setattr(run, "OUTDATED_BELOW", 0.9)
+    assert set(train(supports(1, 2, 3), output=copy, steps=1).expected_dice.values()) == {None}
+
+
+def test_unlabelled_scans_that_never_had_their_turn_are_counted(tmp_path):
+    trained = train(supports(1), output=tmp_path, unlabelled=[("late", lambda: SCAN)], steps=2)
+    assert trained.warnings == ("Training ended before 1 of the unlabelled scans had their turn. Train for longer.",)
+
+
 def test_training_goes_on_from_a_model_by_label_name_and_keeps_the_earlier_one(copy):
     earlier, (scan, truth) = read_model(copy), patient(4)
     trained = train(SupportSet.of([support(scan, only(truth, range(6), ["dark"]))]), output=copy, steps=2)

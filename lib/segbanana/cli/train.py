@@ -34,7 +34,7 @@ def train(
 
     settings = load_settings(config, device=device, engine=OFFLINE_ENGINE)
     if (output / MANIFEST).exists():
-        say(f"Going on from the model in {output}. The last finished one is kept in {output / PREVIOUS}.", stderr=True)
+        say(f"Going on from the model in {output}.", stderr=True)
     try:
         with progress_bar() as context:
             trained = training.train(
@@ -60,3 +60,5 @@ def train(
     console().print(table)
     say(f"\n{expectation(read_model(output).manifest)}")
     say(f"\nModel  {output}, after {trained.steps:,} steps. Give it to `segment` or `batch` as --model.")
+    if (output / PREVIOUS).exists():
+        say(f"The model before it is kept in {output / PREVIOUS}.")

@@ -45,7 +45,7 @@ _SENTENCES = {
     "smoothed_in": "it is faint here, and was marked to agree with the other slices",
     "smoothed_out": "a faint mask was dropped",
     "not_followed": "it was followed only as far as the next slice, and may go on here",
-    "unfamiliar": "this scan does not look like the supports",
+    "unfamiliar": "this scan does not look like the labelled cases",
     "far_from_drawn": "it is far beyond the last drawn slice, and may have run into something else",
     "clicked": "it was made from your clicks",
     "failed": "it could not be segmented ({words})",

@@ -25,7 +25,16 @@ class PseudoLabels:
         self._waiting, self._plan, self._labels, self._store = list(scans), plan, labels, store
         self._cases: dict[str, list[TrainingCase]] = {}
         self.seen: dict[str, SeenCase] = {}
-        self.warnings: list[str] = []
+        self._left_out: list[str] = []
+
+    @property
+    def warnings(self) -> list[str]:
+        if not (unseen := sum(name not in self.seen for name, _ in self._waiting)):
+            return self._left_out
+        return [
+            *self._left_out,
+            f"Training ended before {unseen} of the unlabelled scans had their turn. Train for longer.",
+        ]
 
     @property
     def cases(self) -> list[TrainingCase]:
@@ -38,7 +47,7 @@ class PseudoLabels:
                 if self._label(scan[0], scan[1](), context, guidance):
                     self._waiting.append(scan)
             except InputError as error:  # one bad file must not cost the whole run
-                self.warnings.append(f"The unlabelled scan {scan[0]} was left out. {' '.join(str(error).split())}")
+                self._left_out.append(f"The unlabelled scan {scan[0]} was left out. {' '.join(str(error).split())}")
             self._waiting.remove(scan)
 
     def _label(self, name: str, volume: Volume, context: RunContext, guidance: dict[str, Any]) -> bool:
@@ -46,7 +55,7 @@ class PseudoLabels:
         result = Session(volume, plane=slicing.plane, **guidance).run(context)
         entries = [result.report["slices"][slicing.renumber(n)]["labels"] for n in range(slicing.shape[0])]
         if any("unfamiliar" in each["findings"] for entry in entries for each in entry.values()):
-            self.warnings.append(f"The unlabelled scan {name} does not look like the supports, and was left out.")
+            self._left_out.append(f"The unlabelled scan {name} does not look like the supports, and was left out.")
             self._cases.pop(name, None)
             return False
         found = {label: mask for label, mask in result.segmentation.masks.items() if mask.count}

@@ -38,6 +38,8 @@ STEPS_AN_AGENT_SCAN, STEPS_A_RELABELLED_SCAN = 100, 8
 """What a scan counts for where the budget is in steps."""
 MEASURED_AT, RELABELLED_AT = 0.3, (0.3, 0.55, 0.8)
 """Shares of the learning. The held-out cases are scored at the first, and learnt from after it."""
+OUTDATED_BELOW = 0.1
+"""Of all the steps so far."""
 CHECKPOINT_SECONDS = 60
 DESCRIBED_CASES = 6
 
@@ -62,6 +64,7 @@ class Run:
         self._held_out = study.to_hold_out(before.cases if before else ())
         self._scores: dict[str, float] = {}
         self._measured_on: tuple[str, ...] = ()
+        self._measured_at = 0
         # Another stream for each run, or going on would repeat the earlier run's patches.
         stream = int(np.random.SeedSequence([seed, before.steps if before else 0]).generate_state(1)[0])
         with torch.random.fork_rng(devices=[]):
@@ -149,6 +152,7 @@ class Run:
         if not self._held_out:
             return
         model, scores = self._model(finished=False), dict[str, list[float]]()
+        self._measured_at = model.manifest.steps
         until = self._budget.done(self._fitting.steps) + MEASURING_SHARE
         inner = self._within("Measuring on held-out cases", context, until)
         with suppress(_OutOfTime):
@@ -161,10 +165,11 @@ class Run:
 
     def _model(self, *, finished: bool) -> FittedModel:
         study, before, network = self._study, self._before, self._fitting.average
-        scores, held_out = self._scores, self._measured_on
-        if before and not held_out:  # the earlier measurement is the last that was honest
+        scores, held_out, measured_at = self._scores, self._measured_on, self._measured_at
+        steps = self._fitting.steps + (before.steps if before else 0)
+        if before and not held_out and _still_holds(before, steps, study):
             scores = {label.name: label.expected_dice for label in before.labels if label.expected_dice is not None}
-            held_out = before.held_out
+            held_out, measured_at = before.held_out, before.measured_at
         seen = (*(before.cases if before else ()), *self._pseudo.seen.values(), *study.seen.values())
         manifest = Manifest(
             segbanana=__version__,
@@ -173,8 +178,9 @@ class Run:
             labels=tuple(label.model_copy(update={"expected_dice": scores.get(label.name)}) for label in study.labels),
             cases=tuple({case.scan: case for case in sorted(seen, key=lambda case: bool(case.digest))}.values()),
             held_out=held_out,
+            measured_at=measured_at,
             encoder=self._encoder,
-            steps=self._fitting.steps + (before.steps if before else 0),
+            steps=steps,
             seconds=round(self._budget.seconds + (before.seconds if before else 0), 1),
             seed=self._seed,
             finished=finished,
@@ -190,6 +196,13 @@ class Run:
         self._earlier = None
         write_model(self._output, model)
         return model
+
+
+def _still_holds(before: Manifest, steps: int, study: Study) -> bool:
+    """Whether an earlier run's Dice says anything of this network: not after far more training, or other labels."""
+    digests = {case.scan: case.digest for case in before.labelled}
+    unchanged = all(digests.get(case.scan, case.digest) == case.digest for case in study.seen.values())
+    return unchanged and before.measured_at >= OUTDATED_BELOW * steps
 
 
 def _scored(found: Segmentation, truth: LabelledStack) -> dict[str, float]:

@@ -41,8 +41,11 @@ class Study:
                     f"The model {earlier.name} was trained on channel {earlier.manifest.channel or 0}. "
                     "Give that with --channel, or train into a new folder."
                 )
-            for case in cases:
-                earlier.check(case.volume)
+            try:
+                for case in cases:
+                    earlier.check(case.volume)
+            except InputError as error:
+                raise InputError(f"{str(error).splitlines()[0]}\nFor such cases, train into a new folder.") from error
         else:
             first = Slicing.of(cases[0].volume.grid, choose_plane("auto", cases[0].volume, None, cases))
             stacks = [stacked(case, first) for case in cases]

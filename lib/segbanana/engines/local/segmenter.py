@@ -88,7 +88,7 @@ class LocalSegmenter:
         lost = [name for name in usual if name in masks and not masks[name].count]
         if not lost or len(work.wanted) < work.query.slicing.shape[0]:
             return []
-        return [f"The model did not find {', '.join(lost)}, though all of its cases have it. Look for it yourself."]
+        return [f"The model did not find {', '.join(lost)}, which all of its cases have. Check the scan yourself."]
 
     def _is_started(self, label: str, guidance: Guidance) -> bool:
         follower = self._follower

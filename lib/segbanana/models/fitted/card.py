@@ -24,7 +24,8 @@ def card(manifest: Manifest) -> str:
         f"- Model-labelled cases ({len(unlabelled)}): {', '.join(_plain(case.id) for case in unlabelled) or 'none'}",
         f"- Channels: {', '.join(_plain(channel.name) for channel in plan.channels)}",
         f"- Slices: {'as acquired' if plan.as_acquired else plan.plane}, at {plan.spacing:.3g} mm"
-        " (pixels, for a picture)" + (", and the two other planes" if plan.three_planes else ""),
+        + ("" if plan.context_mm else " (or pixels, if the files have no pixel size)")
+        + (", and the two other planes" if plan.three_planes else ""),
         f"- Training: {manifest.steps:,} steps in {manifest.seconds / 60:.1f} minutes, from "
         f"{', '.join(map(_plain, manifest.encoder))}, by SegBanana {manifest.segbanana}"
         + ("" if manifest.finished else ". It was stopped before its end"),
@@ -38,10 +39,13 @@ def shown_dice(dice: float | None) -> str:
 
 def expectation(manifest: Manifest) -> str:
     if not (count := len(manifest.held_out)):
-        return "Dice was not measured: that takes three labelled cases, one of them new to the model, and enough time."
+        return (
+            "Training did not measure Dice: that takes three labelled cases to train on, one of them new to the "
+            "model, and enough time. `segbanana evaluate --train` measures it on any cases."
+        )
     return (
-        f"Dice was measured on {count} case{'s' * (count != 1)} that the network had not yet seen, part of the way "
-        "through training. It then learnt from those too. With few cases this is a rough guide."
+        f"Dice was measured at step {manifest.measured_at:,} of {manifest.steps:,}, on {count} "
+        f"case{'s' * (count != 1)} that the network had not yet seen. With few cases this is a rough guide."
     )
 
 

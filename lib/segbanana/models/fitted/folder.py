@@ -72,7 +72,7 @@ class FittedModel:
             found = "is in colour" if volume.is_colour else f"has {_counted(given)}"
             raise InputError(
                 f"The model {self.name} is for {wanted}, but {volume.name} {found}.\n"
-                "Give a scan like the model's cases: several channels lie side by side as CASE_0000, CASE_0001."
+                "Several channels lie side by side as CASE_0000, CASE_0001, and --channel keeps only one of them."
             )
         slicing = plan.slicing(volume)
         sides = [size * step / plan.spacing for size, step in zip(slicing.shape[1:], slicing.spacing[1:], strict=True)]
@@ -97,7 +97,8 @@ def read_model(source: ModelSource) -> FittedModel:
     folder = Path(source)
     if not (folder / MANIFEST).is_file():
         raise InputError(f"{folder}: it holds no {MANIFEST}. Give the folder that `segbanana train` wrote.")
-    remedy = "Copy the whole folder again, or train into a new one."
+    earlier = f"use the earlier model in {folder / PREVIOUS}, " if (folder / PREVIOUS / MANIFEST).is_file() else ""
+    remedy = f"Copy the whole folder again, {earlier}or train into a new one."
     try:
         stored = json.loads((folder / MANIFEST).read_bytes())
         if isinstance(stored, dict) and isinstance(version := stored.get("version"), int) and version > VERSION:

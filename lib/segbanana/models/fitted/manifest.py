@@ -48,6 +48,8 @@ class Manifest(Stored):
     """All that it has learnt from, in earlier runs too."""
     held_out: tuple[str, ...] = ()
     """The cases that the expected Dice was measured on."""
+    measured_at: int = Field(default=0, ge=0)
+    """The step at which it was measured."""
     encoder: dict[str, str]
     """The name and revision of the weights that it started from."""
     steps: int = Field(default=0, ge=0)
