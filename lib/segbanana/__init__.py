@@ -9,6 +9,7 @@ from segbanana.errors import Cancelled, InputError, ModelError, SegBananaError
 if TYPE_CHECKING:
     from segbanana.imaging.guidance import Box, Click
     from segbanana.session.calibrating import calibrate
+    from segbanana.session.checking import check
     from segbanana.session.result import Result
     from segbanana.session.session import Session, segment
     from segbanana.session.target import UnclearTarget
@@ -30,6 +31,7 @@ __all__ = [
     "Settings",
     "UnclearTarget",
     "calibrate",
+    "check",
     "segment",
     "train",
 ]
@@ -42,6 +44,7 @@ _LAZY = {
     "Session": "session.session",
     "segment": "session.session",
     "calibrate": "session.calibrating",
+    "check": "session.checking",
     "train": "training.training",
     "Settings": "settings",
     "UnclearTarget": "session.target",

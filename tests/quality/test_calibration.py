@@ -17,24 +17,21 @@ from segbanana.session.calibrating import calibrate_like
 from segbanana.session.scene import stacked
 
 
-def fold(seed, count, **errors):
-    """True Dice is the default's estimate plus each label's error."""
-    signals = np.random.default_rng(seed).uniform(0.5, 0.8, (count, 3))
-    default = [Calibration().quality("any", row) for row in signals]
-    return {label: np.column_stack([signals, np.add(default, error)]) for label, error in errors.items()}
+def fold(seed, count, **factors):
+    """Each label's odds of an error are truly so many times the estimated ones."""
+    signals = np.random.default_rng(seed).uniform(0.7, 0.8, (count, 3))
+    odds = 1 / signals[:, 0] - 1
+    return {label: np.column_stack([signals, 1 / (1 + odds * factor)]) for label, factor in factors.items()}
 
 
-@pytest.mark.parametrize(("cases", "trust"), [(3, 0.5), (12, 0.8)])
-def test_it_learns_each_labels_own_error_and_trusts_more_cases_further(cases, trust):
-    fitted, signals = Calibration.fit([fold(seed, 80, a=0.1, b=-0.2) for seed in range(cases)]), (0.7, 0.7, 0.7)
-    default = Calibration().quality("a", signals)
-    assert fitted.quality("a", signals) - default == pytest.approx(0.1 * trust, abs=0.01)
-    assert fitted.quality("b", signals) - default == pytest.approx(-0.2 * trust, abs=0.01)
+@pytest.mark.parametrize(("cases", "power"), [(3, 0.4), (12, 0.76)])
+def test_it_learns_each_labels_own_error_and_trusts_more_cases_further(cases, power):
+    fitted = Calibration.fit([fold(seed, 80, a=2, b=0.5) for seed in range(cases)])
+    assert [fitted.factor(k) for k in "ab"] == pytest.approx([2**power, 0.5**power], abs=0.02)
 
 
 def test_one_failed_trial_hardly_moves_the_estimate():
-    fitted = Calibration.fit([fold(0, 30, a=0), fold(1, 30, a=0), fold(2, 30, a=-0.6)])
-    assert 0 < Calibration().quality("a", (0.7, 0.7, 0.7)) - fitted.quality("a", (0.7, 0.7, 0.7)) < 0.02
+    assert Calibration.fit([fold(0, 30, a=1), fold(1, 30, a=1), fold(2, 30, a=20)]).factor("a") == pytest.approx(1)
 
 
 @pytest.mark.parametrize(
@@ -44,7 +41,7 @@ def test_one_failed_trial_hardly_moves_the_estimate():
 def test_one_case_or_a_few_slices_leave_the_default(folds):
     fitted = Calibration.fit(folds)
     assert not fitted.offsets
-    assert fitted.quality("a", (0.7, 0.7, 0.7)) == Calibration().quality("a", (0.7, 0.7, 0.7))
+    assert fitted.factor("a") == 1
 
 
 @pytest.mark.parametrize(
@@ -52,7 +49,7 @@ def test_one_case_or_a_few_slices_leave_the_default(folds):
     [(2, "bc", True), (2, "bcde", True), (2, "bcdef", False), (2, "bx", False), (2, "b", False), (1, "bc", False)],
 )
 def test_a_trial_counts_until_its_supports_change_or_more_than_double(axis, others, counts):
-    FoldStore(Settings()).put("a", 2, ["b", "c"], fold(0, 3, liver=0))
+    FoldStore(Settings()).put("a", 2, ["b", "c"], fold(0, 3, liver=1))
     assert (FoldStore(Settings()).get("a", axis, list(others)) is not None) == counts
     assert FoldStore(Settings(agent={"rounds": 1})).get("a", axis, list(others)) is None
 
@@ -135,7 +132,7 @@ def test_trials_can_be_sliced_as_a_run_was(tried):
 def test_other_weights_in_the_same_folder_spoil_a_trial(monkeypatch, tmp_path):
     settings, revisions = Settings(models={"dino": str(tmp_path)}), {"dino": "old"}
     monkeypatch.setattr("segbanana.models.features.load_models", lambda *_: SimpleNamespace(revisions=revisions))
-    FoldStore(settings).put("a", 2, ["b"], fold(0, 3, liver=0))
+    FoldStore(settings).put("a", 2, ["b"], fold(0, 3, liver=1))
     assert FoldStore(settings).get("a", 2, ["b"])
     revisions["dino"] = "new"
     assert FoldStore(settings).get("a", 2, ["b"]) is None

@@ -1,33 +1,50 @@
-"""What the slices' verdicts add up to, and which slice is to be corrected first."""
+"""What an error map adds up to, and which slices are to be corrected first."""
 
 import numpy as np
 import pytest
 
 from fixed_results import fixed_result
-from segbanana.imaging.segmentation import Mask
-from segbanana.quality.totals import at_stake, volume_quality
-from segbanana.report.diagnosis import Verdict
+from segbanana.imaging.cells import Cells
+from segbanana.imaging.error_map import ErrorMap
+from segbanana.imaging.segmentation import Mask, dice
+from segbanana.quality.totals import Tally, at_most, worth_checking
 from segbanana.report.schema import doubtful_slices
 
-AREAS = np.array([0, 10, 100, 90, 0])
-MASK = Mask.crop(np.arange(100) < AREAS[:, None, None])
-VERDICTS = [Verdict("empty", None), *(Verdict("predicted", q) for q in (0.2, 0.6, 1.0)), Verdict("empty", 0.4)]
+MASK, TRUTH = (np.arange(100) < np.array(areas)[:, None, None] for areas in ([0, 10, 100, 90, 0], [0, 0, 60, 100, 40]))
 
 
-def test_each_slice_has_at_stake_its_part_of_what_the_label_lacks():
-    stakes = at_stake([{"a": each} for each in VERDICTS], {"a": MASK})
-    assert stakes == pytest.approx(np.array([0, 8, 40, 0, 10]) / 210)
-    assert volume_quality(VERDICTS, MASK) == pytest.approx(1 - stakes.sum(), abs=1e-3)
+def knowing_map():
+    """The map of a critic who has seen the truth, on cells that do not fit the slices evenly."""
+    mask, cells = Mask.crop(MASK), Cells((slice(0, 5), slice(0, 1), slice(0, 100)), (1, 7))
+    marked, both, true = (cells.share_of(Mask.crop(each)) for each in (MASK, MASK & TRUTH, TRUTH))
+    excess, missing = 1 - both / np.maximum(marked, 1e-9), (true - both) / np.maximum(1 - marked, 1e-9)
+    return ErrorMap(mask, cells, marked, excess, missing, np.array([0, 0, 0, 0, 1.0]))
 
 
-def test_a_label_that_was_not_found_puts_its_doubted_slices_at_stake():
-    nothing = Mask.crop(np.zeros((3, 1, 1), dtype=bool))
-    verdicts = [{"a": Verdict("empty", quality)} for quality in (None, 0.4, 0.4)]
-    assert at_stake(verdicts, {"a": nothing}) == pytest.approx([0, 0.3, 0.3])
+def test_a_map_that_is_right_gives_the_true_dice_and_the_true_gain_of_each_slice():
+    tally = Tally.of(knowing_map())
+    assert tally.quality == pytest.approx(dice(MASK, TRUTH))
+    assert [tally.slice_quality(n) for n in range(5)] == [None, *map(pytest.approx, map(dice, MASK[1:], TRUTH[1:]))]
+    fixed = [np.where(np.arange(5)[:, None, None] == n, TRUTH, MASK) for n in range(5)]
+    assert tally.at_stake == pytest.approx([dice(each, TRUTH) - dice(MASK, TRUTH) for each in fixed], abs=1e-6)
 
 
-def test_doubtful_slices_go_by_their_stake_or_in_a_report_without_it_by_quality():
+def test_a_limit_lowers_quality_to_itself_and_never_raises_it():
+    limited = Tally.of(at_most(knowing_map(), {2: 0.9, 3: 0.5}))
+    assert [limited.slice_quality(n) for n in (2, 3)] == pytest.approx([0.75, 0.5])
+    assert Tally.of(at_most(knowing_map(), {3: 0.5}, overall=0.4)).quality == pytest.approx(0.4)
+
+
+@pytest.mark.parametrize(
+    ("stakes", "listed"),
+    [([0.03, 0.05, 0.04, 0.03, 0.03, 0.03], {1, 2}), ([0.01, 0.3, 0.01], {1}), ([0.02, 0.02], set()), ([0.0], set())],
+)
+def test_the_list_stops_at_a_third_of_what_is_at_stake_or_where_the_rest_is_good_enough(stakes, listed):
+    assert worth_checking(np.array(stakes)) == listed
+
+
+def test_slices_to_check_go_by_their_stake_or_in_an_earlier_report_by_quality():
     slices = fixed_result((0.2, 0.6, 0.9)).report["slices"]
     assert [each["index"] for each in doubtful_slices(slices)] == [0, 1]
-    staked = [each | {"at_stake": stake} for each, stake in zip(slices, (0.01, 0.05, 0.09), strict=True)]
-    assert [each["index"] for each in doubtful_slices(staked)] == [1, 0]
+    staked = [each | {"at_stake": x, "check": x > 0.02} for each, x in zip(slices, (0.01, 0.05, 0.09), strict=True)]
+    assert [each["index"] for each in doubtful_slices(staked)] == [2, 1]

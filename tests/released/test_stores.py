@@ -163,4 +163,5 @@ def test_trajectories_give_every_rating_and_calibrate_their_supports():
         assert {label: rows.tolist() for label, rows in export.fold.items()} == written
     warnings = []
     labels = segbanana.calibrate("supports", trajectories="trajectories", warn=warnings.append)
-    assert (sorted(labels), warnings) == (["liver", "spleen"], [])
+    assert sorted(labels) == ["liver", "spleen"]
+    assert all("made by another version" in warning for warning in warnings)

@@ -8,6 +8,7 @@ import pytest
 from PIL import Image
 
 from fixed_results import fixed_result
+from planned_runs import TRUTH, finished, on_slices, planned
 from segbanana.imaging.grid import Grid
 from segbanana.imaging.labels import Label
 from segbanana.imaging.segmentation import Mask, Segmentation
@@ -21,7 +22,7 @@ class Page(HTMLParser):
     def __init__(self, result):
         super().__init__()
         self.elements, self._text = [], []
-        self.feed(render_html(result.volume, result.segmentation, result.report))
+        self.feed(render_html(result.volume, result.segmentation, result.report, result.errors))
 
     def handle_starttag(self, tag, attributes):
         self.elements.append((tag, dict(attributes)))
@@ -156,3 +157,15 @@ def test_a_mark_lies_on_its_voxel_in_every_plane():
         ends = np.argwhere(drawn).min(axis=0) + np.argwhere(drawn).max(axis=0) + 1
         middle = 0.5 + (ends - drawn.shape) / 2 / 560
         assert np.allclose(picture.marks, [middle], atol=0.005)
+
+
+def test_a_card_shades_the_doubtful_region_and_the_findings_link_to_their_slices():
+    short = {"liver": on_slices(TRUTH["liver"], 0, 14)}
+    result = finished(planned(short, short))
+    page = Page(result)
+    assert f"{result.report['findings'][0]['diagnosis']} See slice 14" in page.text
+    source = next(found["src"] for _, found in page.elements if "doubt" in found.get("class", "").split())
+    shade = np.asarray(Image.open(io.BytesIO(base64.b64decode(source.partition(",")[2]))))[..., 3]
+    # The liver lies in the upper half, and the spleen, which is not in doubt, in the lower.
+    upper, lower = np.array_split(shade, 2)
+    assert upper.mean() > 5 > 10 * lower.mean()

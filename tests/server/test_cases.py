@@ -10,7 +10,7 @@ import SimpleITK as sitk
 from segbanana.datasets.case import Coverage
 from segbanana.datasets.folder import read_supports
 from segbanana.imaging.io import read_volume, write_segmentation
-from segbanana.report.schema import doubtful_slices
+from segbanana.report.schema import doubtful_slices, review_gain
 from server.live import API, needs_server, ok, refused, until
 from server.studies import LUNG, labels_of, lung, write_labels
 
@@ -129,10 +129,13 @@ def test_a_batch_gives_way_to_people_and_its_most_doubtful_case_goes_to_one_of_t
     taken = [ok(server.named(f"reader {n}").post(f"{API}/next")).json() for n in range(3)]
     reports = {each["case"]: each["prediction"]["report"] for each in taken[:2]}
     assert all(reports[id]["quality"][LUNG] == batch["result"][id]["quality"] for id in "bc")
-    order = [(not doubtful_slices(each["slices"]), each["quality"][LUNG]) for each in reports.values()]
+    order = [(not doubtful_slices(each["slices"]), -review_gain(each["slices"])) for each in reports.values()]
     assert order == sorted(order)
     assert (taken[2]["case"], taken[2]["prediction"], taken[2]["held_by"]) == ("1 unseen", None, "reader 2")
     assert lung(server.folder, "b", server.download(f"{API}/cases/b/prediction")).any()
+    errors = server.download(f"{API}/cases/b/prediction/errors", ".nrrd")
+    assert 0 < read_volume(errors).voxels.max() <= 100
+    assert "no stored error map" in refused(server.get(f"{API}/cases/1 unseen/prediction/errors"), 404)
 
     assert "No case is left" in refused(server.named("reader 3").post(f"{API}/next"), 404)
     ok(server.named("reader 0").post(f"{API}/cases/{taken[0]['case']}/release"))

@@ -56,6 +56,14 @@ def test_a_result_is_laid_out_as_the_module_expects(server, value, dtype):
     assert np.array_equal(stored.reshape(drawn.shape, order="F"), drawn * value)
 
 
+def test_a_jobs_error_map_lies_on_the_scan_and_spares_what_was_drawn(server):
+    job, report, _ = server.run("drawn/a.seg.nrrd", case="a", slices=[1, 2])
+    errors = sitk.GetArrayFromImage(sitk.ReadImage(server.download(f"{API}/jobs/{job['job']}/errors", ".nrrd")))
+    assert errors.T.shape == lung(server.folder, "a", "drawn/a.seg.nrrd").shape
+    made = [each["labels"][LUNG]["status"] == "predicted" for each in report["slices"]]
+    assert (errors.any(axis=(1, 2)).tolist(), any(made)) == (made, True)
+
+
 def test_a_job_keeps_its_trajectories_only_when_asked(server):
     request = {"case": "a", "slices": [1, 2]}
     job = server.run("drawn/a.seg.nrrd", **request)[0]

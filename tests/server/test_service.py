@@ -73,6 +73,21 @@ def test_a_case_with_a_slice_to_check_comes_before_one_with_none():
     assert sorted(cases, key=lambda case: rank(cases[case])) == ["bad", "one bad slice", "fair", "unseen"]
 
 
+def test_the_case_where_review_gains_most_comes_first_whatever_its_weakest_label():
+    def info(weakest, *stakes):
+        slices = [{"quality": 0.8, "labels": {}, "at_stake": each, "check": each > 0.01} for each in stakes]
+        return standing({"complete": True, "quality": {LUNG: weakest}, "slices": slices})
+
+    cases = {
+        "poor all over": info(0.6, 0.02, *[0.01] * 30),
+        "one bad end": info(0.8, 0.15),
+        "nothing found": info(None),
+    }
+    cases["rated by an earlier release"] = {"segbanana_quality": 0.7, "segbanana_doubtful": True}
+    ranked = sorted(cases, key=lambda case: rank(cases[case]))
+    assert ranked == ["nothing found", "one bad end", "rated by an earlier release", "poor all over"]
+
+
 def test_supports_with_two_channels_serve_with_the_first(tmp_path):
     add_case(tmp_path, "extra/images/x_0000.nii.gz", "extra/labels/x.nii.gz")
     add_case(tmp_path, "extra/images/x_0001.nii.gz", "extra/labels/x.nii.gz", seed=1)

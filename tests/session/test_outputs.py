@@ -11,6 +11,7 @@ import SimpleITK as sitk
 from fixed_results import fixed_result, report_for
 from imaging.dicoms import PATIENT_ID, write_series
 from imaging.scans import make_values, organs, save
+from planned_runs import finished, planned
 from segbanana import InputError, SegBananaError, segment
 from segbanana.imaging.io import read_volume
 from segbanana.imaging.segmentation import Mask
@@ -229,3 +230,20 @@ def test_errors_hide_the_patient(of_dicom, monkeypatch, name):
     with pytest.raises(SegBananaError, match=r"\*\*\*") as caught:
         of_dicom.save(folder / name)
     assert PATIENT_ID not in f"{caught.value} {caught.value.__cause__}"
+
+
+def test_an_error_map_is_saved_if_asked_and_never_outlives_its_labelmap(tmp_path):
+    result, path = finished(planned()), tmp_path / "case.nii.gz"
+    saved = result.save(path, error_map=True)
+    assert saved.error_map == tmp_path / "case.errors.nrrd"
+    written, labelmap = sitk.ReadImage(saved.error_map), sitk.ReadImage(path)
+    assert np.array_equal(sitk.GetArrayFromImage(written), sitk.GetArrayFromImage(result.error_map()))
+    assert (written.GetOrigin(), written.GetDirection()) == (labelmap.GetOrigin(), labelmap.GetDirection())
+    assert result.save(path, error_map=True).error_map.exists()
+    assert (result.save(path).error_map, saved.error_map.exists()) == (None, False)
+
+    saved.error_map.write_text("someone's own")
+    with pytest.raises(InputError, match=r"case\.errors\.nrrd exists"):
+        result.save(path, error_map=True)
+    result.save(path)
+    assert saved.error_map.read_text() == "someone's own"

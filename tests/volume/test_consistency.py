@@ -4,16 +4,14 @@ import numpy as np
 import pytest
 
 from imaging.test_crop import disc
+from planned_runs import finished, segmented, stack
 from scripted import Script
 from segbanana import RunContext, Settings
 from segbanana.agent.task import Candidate, Failure
 from segbanana.datasets.priors import Prior
 from segbanana.imaging.crop import Crop
-from segbanana.imaging.segmentation import Mask
 from segbanana.imaging.view import View
 from segbanana.quality.critic import MeasuringCritic
-from segbanana.quality.verdicts import verdicts_of
-from segbanana.report.diagnosis import diagnose
 from segbanana.volume.consistency import send_back
 from segbanana.volume.regularise import regularise
 from segbanana.volume.roi import Roi
@@ -25,7 +23,6 @@ def blob(down=40, right=40, radius=15):
 
 
 NOTHING, OTHER = blob(radius=0), blob(85, 85)
-SIDES = ("the front", "the back", "the patient's right", "the patient's left")
 
 
 class Planned:
@@ -59,10 +56,9 @@ def regularised(roi, priors=None):
     return regularise(roi, priors or {}, fusion=lambda *_: {})
 
 
-def verdict(roi, index, priors=None):
-    result = regularised(roi, priors)
-    masks = {k: Mask.crop(np.array([result.probabilities[n][k] > 0.5 for n in range(7)])) for k in roi.labels}
-    return verdicts_of(roi, result, masks)["a", index]
+def reported(roi, index):
+    query = stack({"a": np.array([blob() > 0] * 7)}, gap=roi.view.gap)
+    return finished(segmented(roi, query)).report["slices"][index]
 
 
 @pytest.mark.parametrize(
@@ -80,13 +76,13 @@ def test_a_slice_that_disagrees_is_redone_from_its_neighbours(code, mistake):
     assert np.array_equal(roi.mask("a", 3), blob())
     assert {n: each.sent_back.code for (k, n), each in roi.outcomes.items() if k == "a" and each.sent_back} == {3: code}
     assert roi.outcomes["a", 3].supports == ((None, 2), (None, 4))
-    assert "redone from its neighbours" in diagnose({"a": verdict(roi, 3)}, SIDES)
+    assert "redone from its neighbours" in reported(roi, 3)["diagnosis"]
 
 
 def test_a_disagreement_that_stays_is_in_the_diagnosis_with_its_size():
     roi = swept({3: {"a": blob(radius=11)}}, send=False)
-    assert diagnose({"a": verdict(roi, 3)}, SIDES).startswith("A: area is 46% below both neighbours.")
-    assert verdict(roi, 3).quality < verdict(roi, 5).quality
+    assert reported(roi, 3)["diagnosis"].startswith("A: area is 46% below both neighbours.")
+    assert reported(roi, 3)["labels"]["a"]["quality"] < reported(roi, 5)["labels"]["a"]["quality"] - 0.05
 
 
 def test_smoothing_goes_by_millimetres_and_not_by_slices():
@@ -105,14 +101,15 @@ def test_a_second_part_is_pruned_only_where_every_support_has_one(parts, kept):
 
 def test_a_failed_slice_is_filled_from_both_sides_or_else_failed_and_never_empty():
     roi = swept({0: Failure("Blocked."), 3: Failure("Blocked.")}, send=False)
-    assert [verdict(roi, n).status for n in (0, 1, 3)] == ["failed", "predicted", "filled"]
-    assert "could not be segmented (Blocked)" in diagnose({"a": verdict(roi, 3)}, SIDES)
+    assert [reported(roi, n)["labels"]["a"]["status"] for n in (0, 1, 3)] == ["failed", "predicted", "filled"]
+    assert "could not be segmented (Blocked)" in reported(roi, 3)["diagnosis"]
 
 
 def test_a_slice_that_was_never_tried_is_doubtful_beside_a_mask():
-    roi = swept({5: {"a": blob(radius=8)}}, send=False)
+    roi = swept({}, send=False)
     del roi.outcomes["a", 6]
-    assert (verdict(roi, 6).codes, verdict(roi, 6).quality) == (["not_followed"], 0.6)
+    assert reported(roi, 6)["labels"]["a"] == {"status": "empty", "quality": 0.6, "findings": ["not_followed"]}
+    assert reported(roi, 6)["check"]
 
 
 @pytest.mark.parametrize(("core", "grows"), [(15, False), (4, True)])

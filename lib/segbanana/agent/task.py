@@ -1,6 +1,6 @@
 """What the agent is asked, and what its tools hand to one another."""
 
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Literal
 
@@ -47,6 +47,19 @@ class Candidate:
     """For an edit: its label as the editor drew it, before all that was to stay was put back."""
 
 
+def pooled_votes(pool: Sequence[Candidate]) -> dict[str, dict[str, ProbabilityMap]]:
+    """Each generator's mean opinion over the pool, so that every candidate faces the same evidence."""
+    cast: dict[str, dict[str, list[ProbabilityMap]]] = {}
+    for candidate in pool:
+        for name, vote in candidate.votes.items():
+            for label, probability in vote.items():
+                cast.setdefault(name, {}).setdefault(label, []).append(probability)
+    return {
+        name: {label: np.mean(probabilities, axis=0) for label, probabilities in vote.items()}
+        for name, vote in cast.items()
+    }
+
+
 @dataclass(frozen=True, eq=False)
 class Task:
     """Find `labels` on one slice."""
@@ -81,6 +94,8 @@ class Assessment:
     quality: float
     """Estimated Dice. For an empty mask, how likely it is that the label really is absent."""
     findings: tuple[Finding, ...] = ()
+    is_stated: bool = False
+    """Whether it comes from a model that was asked to look, whose word no signal can replace."""
 
 
 @dataclass(frozen=True)

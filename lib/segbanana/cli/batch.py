@@ -36,6 +36,9 @@ def batch(
     drawn: Annotated[
         Path | None, Option(metavar="DIR", help="Slices you drew: a labelmap for each case, under the case's name.")
     ] = None,
+    masks: Annotated[
+        Path | None, Option(metavar="DIR", help="Check these labelmaps, each under its case's name, and make none.")
+    ] = None,
     absent: shared.Absent = None,
     click: shared.Clicks = None,
     box: shared.Boxes = None,
@@ -59,14 +62,19 @@ def batch(
         str | None, Option(metavar="ADDRESS", help="Run on this Dask scheduler's workers, which share your files.")
     ] = None,
     shard: Annotated[str | None, Option(metavar="I/N", help="Only the Ith of N parts, for a job array.")] = None,
+    error_map: shared.ErrorMap = False,
     overwrite: shared.Overwrite = False,
 ) -> None:
-    """Segment many scans, and measure them in one table. The same command again resumes."""
+    """Segment many scans or check their masks, and measure them in one table. The same command again resumes."""
     if scheduler and workers > 1:
         raise InputError("--workers starts workers here, and --scheduler uses a cluster's. Give one of them.")
     part, slice_range = None if shard is None else parse_shard(shard), None if slices is None else parse_slices(slices)
     given = {"series": series, "frame": frame, "absent": absent, "click": click, "box": box}
     _options(given, {})
+    if masks:
+        guidance = {"--drawn": drawn, "--absent": absent, "--click": click, "--box": box, "--target": target}
+        _check_masks(masks, bool(supports or model), guidance | {"--slices": slices, "--engine": engine})
+        drawn, engine = masks, "local"
 
     from segbanana.cli.batch_run import run_batch
     from segbanana.cli.display import warn_of_missing_device
@@ -104,8 +112,19 @@ def batch(
         slices=slice_range,
         plane=plane,
         overwrite=overwrite,
+        checks=bool(masks),
+        error_map=error_map,
     )
     run_batch(job, cases, part, warnings, dask_workers(workers, scheduler) if on_dask else own_process(), output)
+
+
+def _check_masks(masks: Path, can_judge: bool, guidance: Mapping[str, object]) -> None:
+    if clash := [flag for flag, value in guidance.items() if value and value != "local"]:
+        raise InputError(f"--masks checks masks as they are, so {clash[0]} does not apply. Leave one of them out.")
+    if not can_judge:
+        raise InputError("Masks are checked against labelled cases or a model. Give --supports or --model.")
+    if not masks.is_dir():
+        raise InputError(f"{masks}: no such folder. --masks takes a folder with a labelmap for each case.")
 
 
 def parse_shard(text: str) -> tuple[int, int]:

@@ -3,6 +3,7 @@
 import sys
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
+from functools import reduce
 from io import TextIOWrapper
 
 from rich import progress as bar
@@ -125,9 +126,20 @@ def print_report(report: Report, extra_columns: Mapping[str, Mapping[str, float]
         calls = sum(usage["calls"].values())
         say(f"\n{calls} calls cost ${usage['cost_usd']:.2f}; {usage['cached']} replies were cached.")
 
-    if doubtful := doubtful_slices(report["slices"]):
-        say("\nCheck first:", "bold")
-        for entry in doubtful[:DOUBTS_SHOWN]:
-            say(f"  slice {entry['index']} (quality {entry['quality']:.2f}): {entry['diagnosis']}")
-        if len(doubtful) > DOUBTS_SHOWN:
-            say(f"  and {len(doubtful) - DOUBTS_SHOWN} more in the report")
+    findings = [each["diagnosis"] for each in report.get("findings", ())]
+    _print_list("Likely errors:", findings)
+    lines = []
+    for entry in doubtful_slices(report["slices"]):
+        # Only what is new: a finding spans many slices.
+        rest = reduce(lambda text, told: text.replace(f"{told} ", ""), findings[:DOUBTS_SHOWN], entry["diagnosis"])
+        lines.append(f"slice {entry['index']} (quality {_number(entry['quality'])}): {rest}")
+    _print_list("Check first:", lines)
+
+
+def _print_list(title: str, lines: Sequence[str]) -> None:
+    if lines:
+        say(f"\n{title}", "bold")
+    for line in lines[:DOUBTS_SHOWN]:
+        say(f"  {line}")
+    if len(lines) > DOUBTS_SHOWN:
+        say(f"  and {len(lines) - DOUBTS_SHOWN} more in the report")

@@ -65,6 +65,8 @@ def finish_frames(results: Sequence[Result], saved: Sequence[Outputs]) -> None:
     say(f"\nLabelmap  {labelmap}\nReport    {html}\n          {json}")
     if len(saved) > 1:
         say(f"          and the same for each frame up to {len(saved) - 1}")
+    if first.error_map:
+        say(f"Error map {shown_path(first.error_map, results[0].volume)}")
     for warning in dict.fromkeys(warning for each in saved for warning in each.warnings):
         frames = [str(frame) for frame, each in enumerate(saved) if warning in each.warnings]
         where = "" if len(frames) == len(saved) else f" (frame {', '.join(frames)})"

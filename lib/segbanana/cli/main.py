@@ -9,6 +9,7 @@ from segbanana.cli import skills
 from segbanana.cli.batch import batch
 from segbanana.cli.cache import cache
 from segbanana.cli.calibrate import calibrate
+from segbanana.cli.check import check
 from segbanana.cli.demo import demo
 from segbanana.cli.doctor import doctor
 from segbanana.cli.download import download
@@ -29,6 +30,7 @@ app = typer.Typer(
 )
 app.command()(explained(demo))
 app.command()(explained(segment))
+app.command()(explained(check))
 app.command("import")(explained(import_))
 app.command()(explained(batch))
 app.command()(explained(train))

@@ -54,6 +54,7 @@ def segment(
     device: Device = None,
     config: Config = None,
     trajectories: Trajectories = False,
+    error_map: shared.ErrorMap = False,
     overwrite: shared.Overwrite = False,
 ) -> None:
     """Segment a scan from labelled cases, a model, drawn slices, clicks, words, or several of them."""
@@ -86,6 +87,7 @@ def segment(
         channel=channel,
         frame=which,
         settings=settings,
+        error_map=error_map,
     )
     chosen = {"series": series, "channel": channel, "frame": None if which == "all" else which}
     output = output or default_output(image, frames.volumes[0], len(frames.volumes), **chosen)

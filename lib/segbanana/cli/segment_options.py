@@ -1,4 +1,4 @@
-"""The options that `segment` and `batch` share."""
+"""The options that `segment`, `batch` and `check` share."""
 
 from typing import Annotated, Literal
 
@@ -36,4 +36,7 @@ MaxCost = Annotated[
 ]
 Overwrite = Annotated[
     bool, Option("--overwrite", help="Replace outputs that SegBanana did not write, or that were changed since.")
+]
+ErrorMap = Annotated[
+    bool, Option("--error-map", help="Also save each voxel's chance of being wrong, in percent, as *.errors.nrrd.")
 ]

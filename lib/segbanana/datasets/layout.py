@@ -10,7 +10,7 @@ from segbanana.errors import InputError
 from segbanana.imaging.io import split_ending
 from segbanana.imaging.io.dicom.files import is_dicom
 from segbanana.imaging.io.dicom.privacy import identifiers_in, redact
-from segbanana.imaging.io.endings import stem_of
+from segbanana.imaging.io.endings import ERROR_MAP, stem_of
 
 MOST_SUPPORTS = 5000
 _Files = dict[str, list[Path]]
@@ -99,7 +99,8 @@ def _entries(directory: Path) -> list[Path]:
 def files_by_stem(directory: Path) -> _Files:
     found: _Files = {}
     for path in _entries(directory):
-        found.setdefault(stem_of(path.name), []).append(path)
+        if not path.name.endswith(ERROR_MAP):
+            found.setdefault(stem_of(path.name), []).append(path)
     return found
 
 

@@ -12,7 +12,7 @@ from scipy import ndimage
 
 from segbanana.datasets.stack import LabelledStack
 from segbanana.imaging.labels import name_key
-from segbanana.imaging.segmentation import Mask
+from segbanana.imaging.segmentation import Mask, shared_voxels
 from segbanana.imaging.shapes import numbered_components
 
 MOST_CASES = 12
@@ -100,17 +100,6 @@ def overlapping_labels(cases: Sequence[LabelledStack]) -> frozenset[str]:
     for case in cases[:MOST_CASES]:
         for pair in combinations(filter(case.annotation.shows, case.annotation.masks), 2):
             first, second = (case.annotation.masks[label] for label in pair)
-            if _shared(first, second) > LEAST_OVERLAP * min(first.count, second.count):
+            if shared_voxels(first, second) > LEAST_OVERLAP * min(first.count, second.count):
                 overlapping.update(pair)
     return frozenset(overlapping)
-
-
-def _shared(first: Mask, second: Mask) -> int:
-    common = [(max(a.start, b.start), min(a.stop, b.stop)) for a, b in zip(first.box, second.box, strict=True)]
-    if any(start >= stop for start, stop in common):
-        return 0
-    one, other = (
-        mask.inside[tuple(slice(a - s.start, b - s.start) for (a, b), s in zip(common, mask.box, strict=True))]
-        for mask in (first, second)
-    )
-    return int(np.count_nonzero(one & other))

@@ -9,6 +9,7 @@ from segbanana.errors import InputError
 from segbanana.imaging.io import split_ending
 from segbanana.imaging.io.channel_files import by_case
 from segbanana.imaging.io.dicom.files import dicom_files
+from segbanana.imaging.io.endings import ERROR_MAP
 from segbanana.imaging.io.raster import Unusable
 
 IMAGE_FOLDERS = ("images", "imagesTs", "imagesTr")
@@ -46,7 +47,8 @@ def is_mask(path: Path) -> bool:
     """Whether a file among scans is Slicer's segmentation, or a result of ours."""
     stem, ending = split_ending(path.name)
     reports = (path.with_name(f"{stem}{frame}.report.json") for frame in ("", ".frame-0", ".frame-00"))
-    return ending == ".seg.nrrd" or (bool(ending) and any(report.exists() for report in reports))
+    is_derived = ending == ".seg.nrrd" or path.name.endswith(ERROR_MAP)
+    return is_derived or (bool(ending) and any(report.exists() for report in reports))
 
 
 def _is_scan(path: Path) -> bool:

@@ -109,3 +109,14 @@ def union(boxes: Iterable[tuple[slice, ...] | None]) -> tuple[slice, ...] | None
     """The smallest box around those that are not None."""
     sides = zip(*filter(None, boxes), strict=True)
     return tuple(slice(min(s.start for s in side), max(s.stop for s in side)) for side in sides) or None
+
+
+def shared_voxels(first: Mask, second: Mask) -> int:
+    common = [(max(a.start, b.start), min(a.stop, b.stop)) for a, b in zip(first.box, second.box, strict=True)]
+    if any(start >= stop for start, stop in common):
+        return 0
+    one, other = (
+        mask.inside[tuple(slice(a - s.start, b - s.start) for (a, b), s in zip(common, mask.box, strict=True))]
+        for mask in (first, second)
+    )
+    return int(np.count_nonzero(one & other))

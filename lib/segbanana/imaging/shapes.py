@@ -69,7 +69,10 @@ def region_of(mask: NDArray[np.bool_]) -> tuple[float, float, float, float]:
 
 
 def side_of(part: NDArray[np.bool_], whole: NDArray[np.bool_]) -> Side:
-    down, right = centroid(part) - centroid(whole)
+    return side_towards(*(centroid(part) - centroid(whole)))
+
+
+def side_towards(down: float, right: float) -> Side:
     if abs(down) > abs(right):
         return "bottom" if down > 0 else "top"
     return "right" if right > 0 else "left"
@@ -98,3 +101,8 @@ def ring_gap(mask: NDArray[np.bool_]) -> NDArray[np.bool_] | None:
 def expected_dice(mask: NDArray[np.bool_], likely: NDArray) -> float:
     """A mask's Dice if these probabilities were right. Faint ones are noise, and are left out."""
     return 2 * float(likely[mask].sum()) / max(int(mask.sum()) + float(likely[likely > FAINTEST_PROBABILITY].sum()), 1)
+
+
+def soft_dice(first: NDArray, second: NDArray, axes: tuple[int, ...] | None = None) -> NDArray[np.float32]:
+    """Of shares from 0 to 1, summed over these axes. It is 1 where both are empty."""
+    return (2 * np.minimum(first, second).sum(axes) + 1) / ((first + second).sum(axes) + 1)

@@ -1,5 +1,6 @@
-"""Turn what the critic measured on a slice into an estimate of Dice, taught by folds on the supports."""
+"""Learn, from folds on the supports, by how much the error map is too sure or too doubtful on this task."""
 
+import math
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -7,6 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
+from scipy.special import logit
 
 from segbanana import __version__
 from segbanana.cache import DiskCache, content_key
@@ -15,16 +17,12 @@ from segbanana.imaging.identity import scan_id
 from segbanana.imaging.labels import name_key
 from segbanana.settings import Settings
 
-METHOD = 2
+METHOD = 3
 """Part of the cache key: raise it with any change to the signals, or to the masks that a run gives."""
 SIGNALS = ("agreement", "sharpness", "size")
-DEFAULT = np.array([0.5, 0.5, 0.0, 0.04])
-"""A weight for each signal, and an offset."""
-SHRINK_WEIGHTS, SHRINK_OFFSET, SHRINK_LABEL = 1.0, 1.0, 10.0
-OUTLIER_ABOVE = 0.05
-DEFAULT_CASES = 3
-"""The default counts as this many cases: one case's slices err together, and a fold has a support fewer."""
-MOST_QUALITY = 0.99
+"""Of a slice: its uncalibrated quality, its Dice with the fused probabilities, and its width against the largest."""
+DEFAULT_CASES, TASK_CASES = 1.5, 2
+"""So many cases speak for leaving the map as it is; and so many for a label erring as the task's others do."""
 LEAST_CASES, LEAST_SAMPLES = 2, 8
 
 RatedFold = Mapping[str, NDArray[np.float64]]
@@ -40,39 +38,32 @@ class Exported(NamedTuple):
 
 @dataclass(frozen=True, eq=False)
 class Calibration:
-    weights: NDArray[np.float64] = field(default_factory=DEFAULT.copy)
     offsets: Mapping[str, float] = field(default_factory=dict)
-    """For each label that it was fitted on."""
+    """For each label that it was fitted on: the log of the factor on its odds of an error."""
 
     @classmethod
     def fit(cls, folds: Sequence[RatedFold]) -> "Calibration":
-        """Robust ridge regression of what the default gets wrong. With too few folds, the default stays."""
+        """By medians, so that one failed fold does not lower every later estimate. With too few, nothing changes."""
         parts = [(label, rows) for fold in folds for label, rows in fold.items() if len(rows)]
         cases = sum(any(map(len, fold.values())) for fold in folds)
         if cases < LEAST_CASES or sum(len(rows) for _, rows in parts) < LEAST_SAMPLES:
             return cls()
-        labels = sorted({label for label, _ in parts})
-        rows = np.concatenate([rows for _, rows in parts])
-        owners = np.concatenate([np.full(len(rows), labels.index(label)) for label, rows in parts])
-        signals, middle = rows[:, :-1], rows[:, :-1].mean(axis=0)
-        errors = rows[:, -1] - signals @ DEFAULT[:-1] - DEFAULT[-1]
-        design = np.column_stack([signals - middle, np.ones(len(rows)), np.eye(len(labels))[owners]])
-        penalty = np.diag([SHRINK_WEIGHTS] * len(SIGNALS) + [SHRINK_OFFSET] + [SHRINK_LABEL] * len(labels))
-        solution = _huber(design, errors, penalty) * cases / (cases + DEFAULT_CASES)
-        slopes, (offset, *own) = np.split(solution, [len(SIGNALS)])
-        return cls(DEFAULT + np.r_[slopes, offset - slopes @ middle], dict(zip(labels, map(float, own), strict=True)))
+        shortfalls: dict[str, list[float]] = {}
+        for label, rows in parts:
+            # Errors grow as (1 - Dice) / Dice does.
+            stated, true = np.average(rows[:, [0, -1]], axis=0, weights=rows[:, 2] ** 2 + 1e-6).clip(0.05, 0.98)
+            shortfalls.setdefault(label, []).append(logit(stated) - logit(true))
+        task = float(np.median([each for own in shortfalls.values() for each in own]))
+        trust = cases / (cases + DEFAULT_CASES)
+        return cls(
+            {
+                label: trust * float(np.average([np.median(own), task], weights=[len(own), TASK_CASES]))
+                for label, own in sorted(shortfalls.items())
+            }
+        )
 
-    def quality(self, label: str, signals: Sequence[float]) -> float:
-        return float(np.clip(self.weights @ [*signals, 1] + self.offsets.get(label, 0), 0, MOST_QUALITY))
-
-
-def _huber(design: NDArray, targets: NDArray, penalty: NDArray) -> NDArray[np.float64]:
-    """By reweighted least squares. Plain squares would let one failed fold lower every later estimate."""
-    weighted = design.T
-    for _ in range(20):
-        solution = np.linalg.solve(weighted @ design + penalty, weighted @ targets)
-        weighted = design.T / np.maximum(np.abs(targets - design @ solution) / OUTLIER_ABOVE, 1)
-    return solution
+    def factor(self, label: str) -> float:
+        return math.exp(self.offsets.get(label, 0))
 
 
 class FoldStore:

@@ -1,4 +1,4 @@
-"""A critic that measures: how far independent votes agree with a mask, and whether its shape is the supports'."""
+"""Ranks one slice's candidates: by how far the votes agree with each, and whether its shape is the supports'."""
 
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 from scipy import ndimage
 
 from segbanana.agent.state import Critique
-from segbanana.agent.task import Assessment, Candidate, Finding, ProbabilityMap, SupportSlice
+from segbanana.agent.task import Assessment, Finding, ProbabilityMap, SupportSlice, pooled_votes
 from segbanana.agent.tools import CritiqueRequest
 from segbanana.imaging.segmentation import dice
 from segbanana.imaging.shapes import argmax_labels, components, expected_dice, holes, region_of, ring_gap, side_of
@@ -51,7 +51,7 @@ class MeasuringCritic:
 
     def _critique(self, request: CritiqueRequest) -> Critique:
         masks = [argmax_labels(candidate.masks, self._overlapping) for candidate in request.pool]
-        votes = _pooled_votes(request.pool)
+        votes = pooled_votes(request.pool)
         decided = {name: argmax_labels(vote, self._overlapping) for name, vote in votes.items()}
         examples = dict.fromkeys(example for candidate in request.pool for example in candidate.supports)
         critique = {}
@@ -68,19 +68,6 @@ class MeasuringCritic:
     def _example_shape(example: SupportSlice, label: str) -> _Shape | None:
         mask = example.masks[label] > 0.5 if example.given and label in example.masks else None
         return _shape(mask) if mask is not None and mask.sum() >= LEAST_PIXELS else None
-
-
-def _pooled_votes(pool: Sequence[Candidate]) -> dict[str, dict[str, ProbabilityMap]]:
-    """Each generator's mean opinion over the pool, so that every candidate faces the same evidence."""
-    cast: dict[str, dict[str, list[ProbabilityMap]]] = {}
-    for candidate in pool:
-        for name, vote in candidate.votes.items():
-            for label, probability in vote.items():
-                cast.setdefault(name, {}).setdefault(label, []).append(probability)
-    return {
-        name: {label: np.mean(probabilities, axis=0) for label, probabilities in vote.items()}
-        for name, vote in cast.items()
-    }
 
 
 def _assess(

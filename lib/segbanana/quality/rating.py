@@ -1,95 +1,130 @@
-"""Rate a finished segmentation: a verdict on every label and slice, and what those add up to."""
+"""Rate a finished segmentation. Each label gets an error map, and all that is said of it comes from that."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import replace
 
-from segbanana.agent.task import Finding
+import numpy as np
+
+from segbanana.imaging.error_map import ErrorMap, ErrorMaps
+from segbanana.imaging.segmentation import Mask
 from segbanana.quality.calibration import Calibration, FoldStore
-from segbanana.quality.misses import doubted_empties
-from segbanana.quality.totals import at_stake, slice_quality, volume_quality
-from segbanana.quality.verdicts import all_verdicts, failed
+from segbanana.quality.estimating import MISSED_WHOLE, estimated, with_odds_times
+from segbanana.quality.evidence import Evidence, against, gather
+from segbanana.quality.suspects import find_suspects
+from segbanana.quality.totals import Tally, at_most, slice_quality, worth_checking
+from segbanana.quality.verdicts import OUT_OF_DISTRIBUTION_QUALITY, Facts, facts_of
 from segbanana.report.diagnosis import Verdict
 from segbanana.report.ratings import Ratings
-from segbanana.report.schema import rounded
+from segbanana.report.schema import DOUBT_BELOW, rounded
+from segbanana.report.suspects import Suspect
 from segbanana.settings import Settings
 from segbanana.volume.consistency import LEAST_PIXELS
-from segbanana.volume.segmented import Place, Remark, Segmented, Sighted, Unknown
-
-OUT_OF_DISTRIBUTION_QUALITY = 0.2
-"""The most that a mask can earn on a scan that is unlike its supports."""
-SIGHTED_QUALITY = 0.3
-"""The chance that a label really is absent where it was sighted, but not segmented."""
+from segbanana.volume.segmented import Place, Segmented
 
 
-def rate(found: Segmented, names: Sequence[str], settings: Settings, *, calibratable: bool) -> Ratings:
-    """Where they are `calibratable`, masks that were made from supports are rated as the stored folds teach."""
-    masks, judged = found.masks, all_verdicts(found.rois, found.masks)
-    signals = {
-        at: v.signals for at, v in judged.items() if calibratable and v.signals and "second_opinion" not in v.codes
-    }
-    calibration = FoldStore(settings).calibration(found.supports, found.query) if signals else Calibration()
-    judged |= {at: replace(judged[at], quality=calibration.quality(at[0], each)) for at, each in signals.items()}
-    count = found.query.slicing.shape[0]
-    verdicts = [{name: _verdict(found, judged, name, index) for name in names} for index in range(count)]
-    _doubt_empties(found, verdicts)
-    for (name, index), remark in found.remarks.items():
-        verdicts[index][name] = _remarked(remark)
-    too_small = [name for name in _too_small(found) if name in names]
-    return Ratings(
-        verdicts=verdicts,
-        slice_quality=[rounded(slice_quality(list(each.values()))) for each in verdicts],
-        at_stake=at_stake(verdicts, masks).tolist(),
-        label_quality={
-            name: None if name in too_small else volume_quality([each[name] for each in verdicts], masks[name])
-            for name in names
-        },
+def rate(found: Segmented, names: Sequence[str], settings: Settings | None = None) -> Ratings:
+    """With `settings`, masks that were made from supports are rated as the folds stored under them teach."""
+    facts = facts_of(found, names)
+    maps, signals = {}, dict[Place, Sequence[float]]()
+    for name in names:
+        if evidence := gather(found, name):
+            maps[name] = estimated(evidence, found, name)
+            if settings and any(name in roi.labels and roi.has_supports for roi, _ in found.rois):
+                signals |= {(name, n): each for n, each in _signals(evidence, maps[name], facts[name])}
+    calibration = (
+        FoldStore(settings).calibration(found.supports, found.query) if settings and signals else Calibration()
+    )
+    maps = {name: with_odds_times(errors, calibration.factor(name)) for name, errors in maps.items()}
+    ratings, too_small = _ratings(found, found.masks, maps, facts), [k for k in _too_small(found) if k in names]
+    return replace(
+        ratings,
+        label_quality={name: None if name in too_small else each for name, each in ratings.label_quality.items()},
         signals=signals,
         calibrated=set(names) <= calibration.offsets.keys() and not found.out_of_distribution,
         too_small=too_small,
+    )
+
+
+def rate_others(found: Segmented, judged: Mapping[str, Mask], names: Collection[str] | None = None) -> Ratings:
+    """Of someone else's masks, against what the run found. Labels outside `names`, or the run's, are `skipped`."""
+    maps, facts, count = {}, {}, found.query.slicing.shape[0]
+    for name, mask in judged.items():
+        if name not in (found.masks if names is None else names):
+            facts[name] = Facts([Verdict("skipped", None)] * count)
+            continue
+        if evidence := gather(found, name, mask):
+            belief = estimated(evidence, found, name).belief
+            maps[name] = estimated(against(evidence, belief, found, name, judged), found, name)
+        verdicts = [Verdict("predicted" if mask.at(n).any() else "empty", None) for n in range(count)]
+        facts[name] = Facts(verdicts, OUT_OF_DISTRIBUTION_QUALITY if name in found.out_of_distribution else 1)
+    return _ratings(found, judged, maps, facts)
+
+
+def _ratings(
+    found: Segmented, masks: Mapping[str, Mask], maps: Mapping[str, ErrorMap], facts: Mapping[str, Facts]
+) -> Ratings:
+    slicing = found.query.slicing
+    # Before the limits, which doubt a mask all over and point at nothing. On an unfamiliar scan, neither does the map.
+    familiar = {name: errors for name, errors in maps.items() if name not in found.out_of_distribution}
+    suspects = find_suspects(familiar, masks, slicing.spacing)
+    maps = {name: at_most(errors, facts[name].limits, facts[name].most_quality) for name, errors in maps.items()}
+    tallies = {
+        name: (Tally.of(maps[name]) if name in maps else Tally.nothing(slicing.shape[0])).sighted(
+            {n: 1 - quality for n, quality in each.limits.items()}
+        )
+        for name, each in facts.items()
+    }
+    stakes = {name: tally.at_stake / len(tallies) for name, tally in tallies.items()}
+    at_stake = np.sum(list(stakes.values()), axis=0)
+    verdicts = [
+        {name: _verdict(name, n, facts[name].verdicts[n], tallies[name], stakes[name][n], suspects) for name in facts}
+        for n in range(slicing.shape[0])
+    ]
+    stated = {n for each in facts.values() for n, quality in each.limits.items() if quality < DOUBT_BELOW}
+    return Ratings(
+        verdicts=verdicts,
+        slice_quality=[rounded(slice_quality(list(each.values()))) for each in verdicts],
+        at_stake=at_stake.tolist(),
+        to_check=worth_checking(at_stake) | {each.main_slice for each in suspects} | stated,
+        label_quality={
+            k: rounded(_label_quality(tally, facts[k], k in found.expected)) for k, tally in tallies.items()
+        },
+        suspects=suspects,
+        errors=ErrorMaps(slicing, maps),
         out_of_distribution=bool(found.out_of_distribution),
     )
 
 
-def _verdict(found: Segmented, judged: Mapping[Place, Verdict], label: str, index: int) -> Verdict:
-    locked, nothing = found.query.annotation, Verdict("empty", None)
-    if (label, index) in found.clicked:
-        made = Verdict("predicted", found.clicked[label, index], (Finding("clicked"),))
-        return made if found.masks[label].at(index).any() else nothing
-    if locked.knows(label, index):
-        return Verdict("drawn", 1.0) if found.masks[label].at(index).any() else nothing
-    if index not in found.wanted:
-        return Verdict("skipped", None)
-    verdict = judged.get((label, index), nothing)
-    if label in found.out_of_distribution and verdict.status == "predicted" and not locked.shows(label):
-        quality = min(verdict.quality or 0, OUT_OF_DISTRIBUTION_QUALITY)
-        return replace(verdict, quality=quality, findings=(Finding("unfamiliar"), *verdict.findings))
-    return verdict
+def _verdict(
+    label: str, index: int, known: Verdict, tally: Tally, stake: float, suspects: Sequence[Suspect]
+) -> Verdict:
+    if known.status in ("drawn", "skipped") or "failed" in known.codes:
+        return known
+    own = tuple(each for each in suspects if each.label == label and index in each.slices)
+    quality = tally.slice_quality(index)
+    if own and quality is None:
+        quality = 1 - max(each.chance for each in own)
+    return replace(known, quality=quality, suspects=own, at_stake=float(stake))
 
 
-def _remarked(remark: Remark) -> Verdict:
-    if isinstance(remark, Unknown):
-        return failed(remark.reason)
-    if isinstance(remark, Sighted):
-        return Verdict("empty", SIGHTED_QUALITY, (remark.finding,))
-    return Verdict("predicted", remark.assessment.quality, remark.assessment.findings, remark.edits)
+def _label_quality(tally: Tally, facts: Facts, is_expected: bool) -> float | None:
+    if tally.marked.any():
+        return tally.quality
+    if any(each.status in ("failed", "skipped") for each in facts.verdicts):
+        return None  # it was not looked for everywhere
+    return min(1 - MISSED_WHOLE, tally.quality or 1) if is_expected else tally.quality
 
 
-def _doubt_empties(found: Segmented, verdicts: Sequence[dict[str, Verdict]]) -> None:
-    if len(found.wanted) < len(verdicts) or len(verdicts) == 1:  # a label's ends are then not known
-        return
-    by_label = {k: [each[k] for each in verdicts] for k in verdicts[0] if k not in found.out_of_distribution}
-    qualities = {name: volume_quality(said, found.masks[name]) for name, said in by_label.items()}
-    for name, said in by_label.items():
-        peaks = {
-            index: float(probabilities[name].max()) / result.gains[name]
-            for _, result in found.rois
-            for index, probabilities in result.probabilities.items()
-            if name in probabilities
-        }
-        doubted = doubted_empties(name, said, found.masks, qualities, peaks, found.query, found.supports)
-        for index, verdict in enumerate(doubted):
-            if (name, index) not in found.clicked:
-                verdicts[index][name] = verdict
+def _signals(evidence: Evidence, errors: ErrorMap, facts: Facts) -> Iterator[tuple[int, Sequence[float]]]:
+    """What a calibration learns from, as `SIGNALS` names them, for each slice that the local engine made."""
+    tally = Tally.of(errors)
+    for index, marked, fused in zip(evidence.cells.slices, evidence.marked, evidence.fused, strict=True):
+        if facts.verdicts[index].status == "predicted" and not {"clicked", "second_opinion"} & {
+            *facts.verdicts[index].codes
+        }:
+            sharpness = 2 * np.minimum(marked, fused).sum() / (marked + fused).sum()
+            values = tally.slice_quality(index) or 0, sharpness, np.sqrt(tally.marked[index] / tally.marked.max())
+            yield index, tuple(round(float(each), 4) for each in values)
 
 
 def _too_small(found: Segmented) -> list[str]:

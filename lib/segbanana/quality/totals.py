@@ -1,16 +1,98 @@
-"""Sum the verdicts up: for a slice, for a label, and for what each slice costs the whole."""
+"""Add an error map up: the Dice to expect of a slice and of a label, and what each slice has at stake."""
 
 from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
 
 import numpy as np
 from numpy.typing import NDArray
 
-from segbanana.imaging.segmentation import Mask
+from segbanana.imaging.error_map import ErrorMap
 from segbanana.report.diagnosis import Verdict
-from segbanana.report.schema import rounded
 
-MISSED_WEIGHT = 0.25
-"""A slice that may have been missed weighs as this share of an average one."""
+BySlice = NDArray[np.float64]
+LEAST_PRESENCE = 0.15
+"""Under this, an unmarked slice is confidently empty."""
+UNSEEN_AREA = 0.25
+"""A section that the map knows nothing of is taken to have this share of an average one's area."""
+MOST_QUALITY = 0.99
+WORTH_CHECKING, GOOD_ENOUGH = 1 / 3, 0.95
+"""The list of slices to check ends at this share of all that is at stake, or once this Dice is to be expected."""
+
+
+@dataclass(frozen=True, eq=False)
+class Tally:
+    """One label's voxels on every slice: those that are marked, and those that are expected to be wrong."""
+
+    marked: BySlice
+    excess: BySlice
+    missing: BySlice
+    presence: BySlice
+    """For an unmarked slice, the chance that the label is there."""
+
+    @classmethod
+    def nothing(cls, count: int) -> "Tally":
+        return cls(*np.zeros((4, count)))
+
+    @classmethod
+    def of(cls, errors: ErrorMap) -> "Tally":
+        tally, along, voxels = cls.nothing(errors.mask.shape[0]), errors.cells.box[0], errors.cells.voxels
+        tally.marked[errors.mask.box[0]] = np.count_nonzero(errors.mask.inside, axis=(1, 2))
+        tally.excess[along] = (errors.marked * voxels * errors.excess).sum(axis=(1, 2))
+        tally.missing[along] = ((1 - errors.marked) * voxels * errors.missing).sum(axis=(1, 2))
+        tally.presence[along] = errors.presence * (errors.presence >= LEAST_PRESENCE)
+        return tally
+
+    def sighted(self, chances: Mapping[int, float]) -> "Tally":
+        """Where something that the map does not know of says that an unmarked slice may hold the label."""
+        chance = np.array([chances.get(n, 0) for n in range(len(self.marked))]) * (self.marked == 0)
+        area = UNSEEN_AREA * self.marked[self.marked > 0].mean() if self.marked.any() else 1
+        return replace(
+            self, missing=np.maximum(self.missing, chance * area), presence=np.maximum(self.presence, chance)
+        )
+
+    @property
+    def size(self) -> float:
+        """The denominator of its Dice: the mask's voxels, and those that the label is expected to have."""
+        return float((2 * self.marked - self.excess + self.missing).sum())
+
+    def slice_quality(self, index: int) -> float | None:
+        """Its Dice. For an unmarked slice, the chance that the label really is absent, or None if that is high."""
+        if not self.marked[index]:
+            return float(1 - self.presence[index]) if self.presence[index] else None
+        right = self.marked[index] - self.excess[index]
+        return float(np.clip(2 * right / (self.marked[index] + right + self.missing[index]), 0, MOST_QUALITY))
+
+    @property
+    def quality(self) -> float | None:
+        """The same, for the whole label."""
+        if not self.marked.any():
+            return float(1 - self.presence.max()) if self.presence.any() else None
+        return max(float(2 * (self.marked - self.excess).sum() / self.size), 0)
+
+    @property
+    def at_stake(self) -> BySlice:
+        """The Dice that is to be gained by putting each slice right."""
+        if not self.marked.any():
+            doubted = self.missing * (self.presence > 0)
+            return self.presence.max() * doubted / max(doubted.sum(), 1e-9)
+        right = (self.marked - self.excess).sum()
+        return np.maximum(
+            2 * (right + self.missing) / (self.size - self.excess + self.missing) - 2 * right / self.size, 0
+        )
+
+
+def at_most(errors: ErrorMap, by_slice: Mapping[int, float], overall: float = 1) -> ErrorMap:
+    """Doubt the marked voxels evenly, until neither a slice's Dice nor the label's is above its limit."""
+
+    def kept(limit: NDArray | float, marked: NDArray, excess: NDArray, missing: NDArray) -> NDArray:
+        return np.minimum(limit * (marked + missing) / (2 - limit) / np.maximum(marked - excess, 1e-9), 1)
+
+    tally, slices = Tally.of(errors), errors.cells.slices
+    limits = np.array([by_slice.get(n, 1) for n in range(len(tally.marked))])
+    shares = np.where(tally.marked > 0, kept(limits, tally.marked, tally.excess, tally.missing), 1)
+    excess = tally.marked - (tally.marked - tally.excess) * shares
+    shares *= kept(overall, tally.marked.sum(), excess.sum(), tally.missing.sum()) if tally.marked.any() else 1
+    return replace(errors, excess=1 - (1 - errors.excess) * shares[slices, None, None].astype(np.float32))
 
 
 def slice_quality(verdicts: Sequence[Verdict]) -> float | None:
@@ -22,29 +104,8 @@ def slice_quality(verdicts: Sequence[Verdict]) -> float | None:
     return sum(shown) / (len(shown) + sum(1 - quality for quality in absent))
 
 
-def volume_quality(verdicts: Sequence[Verdict], mask: Mask) -> float | None:
-    """The slices' mean, by area."""
-    if not mask.count:
-        return rounded(min((v.quality or 0 for v in verdicts if "expected_here" in v.codes), default=None))
-    weights, lost = _weights_and_losses(verdicts, mask)
-    return rounded(1 - lost.sum() / weights.sum()) if weights.any() else None
-
-
-def at_stake(verdicts: Sequence[Mapping[str, Verdict]], masks: Mapping[str, Mask]) -> NDArray[np.float64]:
-    """For each slice, its part in what the labels' quality lacks of 1, as a mean over the labels."""
-    stakes = np.zeros(len(verdicts))
-    for label in verdicts[0]:
-        weights, lost = _weights_and_losses([each[label] for each in verdicts], masks[label])
-        stakes += lost / (weights.sum() or 1) / len(verdicts[0])
-    return stakes
-
-
-def _weights_and_losses(verdicts: Sequence[Verdict], mask: Mask) -> tuple[NDArray[np.float64], NDArray[np.float64]]:
-    """For each slice, in pixels. Where nothing of the label was found, the doubted slices weigh alike."""
-    areas, doubts = np.zeros(len(verdicts)), np.array([0 if v.quality is None else 1 - v.quality for v in verdicts])
-    if not mask.count:
-        return np.array([v.quality is not None for v in verdicts], dtype=float), doubts
-    areas[mask.box[0]] = mask.inside.sum(axis=(1, 2))
-    missed = MISSED_WEIGHT * areas[areas > 0].mean() * doubts
-    rated = np.array([v.quality is not None for v in verdicts])
-    return np.where(areas > 0, areas * rated, missed), np.where(areas > 0, areas * doubts, missed)
+def worth_checking(at_stake: BySlice) -> set[int]:
+    """The fewest slices that hold a good part of what is at stake."""
+    order = np.argsort(-at_stake, kind="stable")
+    before = np.cumsum(at_stake[order]) - at_stake[order]
+    return set(order[before < min(WORTH_CHECKING * at_stake.sum(), at_stake.sum() - (1 - GOOD_ENOUGH))].tolist())

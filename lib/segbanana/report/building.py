@@ -15,6 +15,7 @@ from segbanana.report.diagnosis import diagnose
 from segbanana.report.ratings import Ratings
 from segbanana.report.schema import SCHEMA, LabelEntry, Report, SliceEntry, SupportEntry, TargetEntry, rounded
 from segbanana.report.summary import summarise
+from segbanana.report.suspects import Suspect, finding_entry
 
 OUT_OF_DISTRIBUTION = "This scan does not look like the {}: check that they show the same anatomy and kind of image."
 TOO_SMALL = "{} is drawn too thin, or in pieces too far apart, to be followed. Give each piece a label of its own."
@@ -34,6 +35,8 @@ class RunFacts:
     cut_short: bool = False
     model: Mapping[str, Any] | None = None
     target: TargetEntry | None = None
+    is_check: bool = False
+    """Whether the masks are someone else's."""
     renamed: Mapping[str, str] = field(default_factory=dict)
     """The labels whose name in the output is not the one that the run knew."""
 
@@ -43,13 +46,20 @@ def build_report(
 ) -> Report:
     slicing, volume, renamed = query.slicing, query.volume, run.renamed
     slicings = {case.case: case.slicing for case in (query, *supports)}
-    slices = [_entry(index, ratings, slicings, volume, renamed) for index in range(slicing.shape[0])]
+    findings = {suspect: finding_entry(suspect, volume, slicing, renamed) for suspect in ratings.suspects}
+    sentences = {suspect: entry["diagnosis"] for suspect, entry in findings.items()}
+    slices = [_entry(index, ratings, slicings, volume, renamed, sentences) for index in range(slicing.shape[0])]
     complete = not (ratings.any_failed or run.cut_short)
     unlike = [OUT_OF_DISTRIBUTION.format("model's cases" if run.model else "supports")] * ratings.out_of_distribution
     quality = ratings.label_quality
+    if run.is_check:
+        quality = {name: each for name, each in quality.items() if ratings.verdicts[0][name].status != "skipped"}
     if complete:
         found = [name for name in quality if output.masks[renamed.get(name, name)].count]
-        summary = [*unlike, summarise(slices, quality, found, slicing.plane)]
+        summary = [
+            *unlike,
+            summarise(slices, quality, found, slicing.plane, "Checked" if run.is_check else "Segmented"),
+        ]
     else:  # a label with no mask has no quality, and left in, it would be summed up as not found
         marked = {name: each for name, each in quality.items() if each is not None}
         summary = [PARTIAL, *unlike, summarise(slices, marked, list(marked), slicing.plane)]
@@ -63,10 +73,11 @@ def build_report(
         calibrated=ratings.calibrated,
         image=volume.name,
         labels={label.name: label.value for label in output.labels},
-        quality={renamed.get(name, name): each for name, each in quality.items()},
+        quality={renamed.get(name, name): each for name, each in ratings.label_quality.items()},
         volumes_ml={name: ml and round(ml, 3) for name, ml in millilitres.items()},
         slice_axis=slicing.axis,
         slices=slices,
+        findings=list(findings.values()),
         provenance={
             "frame": volume.frame,
             "version": __version__,
@@ -74,6 +85,7 @@ def build_report(
             "models": run.revisions,
             "supports": {case.case: case.digest for case in supports},
             **({"model": dict(run.model)} if run.model else {}),
+            **({"checked": True} if run.is_check else {}),
         },
         settings=run.settings,
         usage=run.usage,
@@ -93,7 +105,12 @@ def in_file_order(step: Mapping[str, Any], slicing: Slicing) -> dict[str, Any]:
 
 
 def _entry(
-    index: int, ratings: Ratings, slicings: Mapping[str | None, Slicing], volume: Volume, renamed: Mapping[str, str]
+    index: int,
+    ratings: Ratings,
+    slicings: Mapping[str | None, Slicing],
+    volume: Volume,
+    renamed: Mapping[str, str],
+    sentences: Mapping[Suspect, str],
 ) -> SliceEntry:
     slicing = slicings[None]
     in_stack = slicing.renumber(index)
@@ -105,7 +122,8 @@ def _entry(
         position=[round(float(x), 3) for x in volume.to_lps(centre)],
         quality=ratings.slice_quality[in_stack],
         at_stake=round(ratings.at_stake[in_stack], 5),
-        diagnosis=diagnose(verdicts, slicing.sides),
+        check=in_stack in ratings.to_check,
+        diagnosis=diagnose(verdicts, slicing.sides, sentences, to_check=in_stack in ratings.to_check),
         labels={
             renamed.get(name, name): LabelEntry(status=v.status, quality=rounded(v.quality), findings=v.codes)
             for name, v in verdicts.items()

@@ -4,7 +4,8 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 
 from segbanana.agent.task import Finding
-from segbanana.report.schema import DOUBT_BELOW, Status
+from segbanana.report.schema import Status
+from segbanana.report.suspects import Suspect, capital
 
 
 @dataclass(frozen=True)
@@ -18,33 +19,31 @@ class Verdict:
     sent_back: Finding | None = None
     supports: tuple[tuple[str | None, int], ...] = ()
     """Each as a case and an index in that case's stack."""
-    signals: tuple[float, ...] = ()
-    """What a calibration needs, for a mask that was made from supports."""
+    suspects: tuple[Suspect, ...] = ()
+    at_stake: float = 0
 
     @property
     def codes(self) -> list[str]:
-        return [*(finding.code for finding in self.findings), *["sent_back"] * bool(self.sent_back)]
+        codes = [each.code for each in self.suspects] + [each.code for each in self.findings]
+        return list(dict.fromkeys(codes + ["sent_back"] * bool(self.sent_back)))
 
 
 _SENTENCES = {
     "open_ring": "the ring is open on {side}",
     "island": "a separate piece lies towards {side}",
-    "stray_island": "a piece towards {side} is on neither neighbouring slice",
     "hole": "it has a hole, unlike the labelled slices",
     "missing_region": "it may reach further towards {side}",
     "excess_region": "it may reach too far towards {side}",
     "disagreement": "the methods agree on only {percent} of it",
     "maybe_missed": "none is marked, but some of the methods see it here",
-    "expected_here": "none is marked, but {percent} of the supports have it at this level",
+    "stray_island": "a piece towards {side} is on neither neighbouring slice",
     "gap": "it is missing here, but present on the slices to either side",
-    "abrupt_end": "none is marked, though the next slice has {percent} of its largest area",
     "area_jump": "area is {percent} {direction} both neighbours",
     "position_jump": "it lies further towards {side} than on both neighbours",
     "swapped": "it lies where both neighbours have {words}",
+    "not_followed": "it was followed only as far as the next slice, and may go on here",
     "pruned": "a piece that was not joined to the rest was removed",
     "smoothed_in": "it is faint here, and was marked to agree with the other slices",
-    "smoothed_out": "a faint mask was dropped",
-    "not_followed": "it was followed only as far as the next slice, and may go on here",
     "unfamiliar": "this scan does not look like the labelled cases",
     "far_from_drawn": "it is far beyond the last drawn slice, and may have run into something else",
     "clicked": "it was made from your clicks",
@@ -59,26 +58,34 @@ _REASONS = {
 }
 
 
-def diagnose(verdicts: Mapping[str, Verdict], sides: tuple[str, str, str, str]) -> str:
-    """The most doubtful label first. `sides` names the top, bottom, left and right of the slice as shown."""
+def diagnose(
+    verdicts: Mapping[str, Verdict],
+    sides: tuple[str, str, str, str],
+    sentences: Mapping[Suspect, str],
+    *,
+    to_check: bool,
+) -> str:
+    """The label with the most at stake first. `sides` names the top, bottom, left and right of the slice as shown."""
     statuses = {verdict.status for verdict in verdicts.values()}
-    judged = sorted(
-        (v.quality, label) for label, v in verdicts.items() if v.quality is not None and v.status != "drawn"
-    )
-    parts = [text for _, label in judged if (text := _about(label, verdicts[label], sides))]
-    if judged and judged[0][0] < DOUBT_BELOW:
-        parts.append("Check this slice.")
-    if parts:
-        return " ".join(parts)
+    judged = [label for label, v in verdicts.items() if (v.quality is not None or v.findings) and v.status != "drawn"]
+    judged.sort(key=lambda label: ("failed" not in verdicts[label].codes, -verdicts[label].at_stake))
+    parts = []
+    for label in judged:
+        parts += [sentences[suspect] for suspect in verdicts[label].suspects]
+        parts += filter(None, [_about(label, verdicts[label], sides, is_blamed=to_check and label == judged[0])])
+    if parts or to_check:
+        return " ".join([*parts, *["Check this slice."] * to_check])
     if judged:
         return "Nothing to flag."
     return "As you drew it." if "drawn" in statuses else "Not asked for." if "skipped" in statuses else "Nothing here."
 
 
-def _about(label: str, verdict: Verdict, sides: tuple[str, str, str, str]) -> str:
+def _about(label: str, verdict: Verdict, sides: tuple[str, str, str, str], *, is_blamed: bool) -> str:
     clauses = [_clause(finding, sides) for finding in verdict.findings]
-    if not clauses and verdict.quality is not None and verdict.quality < DOUBT_BELOW:
-        clauses.append("the outline is uncertain")
+    if is_blamed and not clauses and not verdict.suspects:
+        clauses.append(
+            "none is marked, but it may be here" if verdict.status == "empty" else "the outline is uncertain"
+        )
     if verdict.status == "filled" and "failed" in verdict.codes:
         clauses.append("it was filled in from its neighbours")
     if verdict.sent_back:
@@ -87,7 +94,7 @@ def _about(label: str, verdict: Verdict, sides: tuple[str, str, str, str]) -> st
         clauses.append("edited " + {1: "once", 2: "twice"}.get(verdict.edits, f"{verdict.edits} times"))
     if not clauses:
         return ""
-    return f"{_capital(label)}: " + " ".join(f"{_capital(text) if n else text}." for n, text in enumerate(clauses))
+    return f"{capital(label)}: " + " ".join(f"{capital(text) if n else text}." for n, text in enumerate(clauses))
 
 
 def _clause(finding: Finding, sides: tuple[str, str, str, str]) -> str:
@@ -101,7 +108,3 @@ def _clause(finding: Finding, sides: tuple[str, str, str, str]) -> str:
         direction="below" if amount < 0 else "above",
         words=finding.words.rstrip(". "),
     )
-
-
-def _capital(text: str) -> str:
-    return text[:1].upper() + text[1:]

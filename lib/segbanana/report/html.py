@@ -2,6 +2,7 @@
 
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
+from segbanana.imaging.error_map import ErrorMaps
 from segbanana.imaging.segmentation import Segmentation
 from segbanana.imaging.slicing import Plane, plane_across
 from segbanana.imaging.volume import Volume
@@ -24,7 +25,7 @@ _TEMPLATES = Environment(
 )
 
 
-def render_html(volume: Volume, segmentation: Segmentation, report: Report) -> str:
+def render_html(volume: Volume, segmentation: Segmentation, report: Report, errors: ErrorMaps | None = None) -> str:
     window = display_window(volume, segmentation)
     plane = plane_across(volume.grid, report["slice_axis"])
     painters = {name: Painter(volume, segmentation, name, window) for name in _PLANES}
@@ -47,6 +48,7 @@ def render_html(volume: Volume, segmentation: Segmentation, report: Report) -> s
         found={name for name, mask in segmentation.masks.items() if mask.count},
         plane=plane,
         painter=painters[plane],
+        errors=errors,
         overview=[] if single else painters.values(),
         single=single,
         ct_window=window if is_hounsfield(volume) else None,

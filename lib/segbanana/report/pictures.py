@@ -11,6 +11,7 @@ from numpy.typing import NDArray
 from PIL import Image
 from scipy import ndimage
 
+from segbanana.imaging.error_map import ErrorMaps
 from segbanana.imaging.segmentation import Mask, Segmentation
 from segbanana.imaging.slicing import Plane, Slicing
 from segbanana.imaging.volume import Volume
@@ -22,6 +23,7 @@ _FILL_ALPHA = 28
 _ZOOM_MARGIN = 0.2
 """Context kept around the labels, as a share of their larger extent."""
 _MAX_ZOOM = 3
+_SHADED_FROM, _SHADED_FULLY, _SHADE, _STRIPE = 0.2, 0.6, (255, 235, 0), 4
 
 
 @dataclass(frozen=True)
@@ -41,6 +43,8 @@ class Picture:
     """That length as a share of the picture's longer side."""
     marks: tuple[tuple[float, float] | None, ...] = ()
     """For each voxel to mark: down and right, as shares of a square around the picture. None where it is cut off."""
+    doubt: str | None = None
+    """A third data URL, which shades the doubtful regions."""
 
 
 def display_window(volume: Volume, segmentation: Segmentation) -> Window:
@@ -70,9 +74,24 @@ class Painter:
             score[mask.box[axis]] += np.sqrt(areas / areas.max())
         return int(score.argmax()) if score.any() else count // 2
 
-    def paint(self, index: int, size: int, *, zoom: bool = False, voxels: Sequence[Sequence[int]] = ()) -> Picture:
-        """A picture whose longer side is `size`; with `zoom`, of the same region round the labels on every slice."""
+    def paint(
+        self,
+        index: int,
+        size: int,
+        *,
+        zoom: bool = False,
+        voxels: Sequence[Sequence[int]] = (),
+        errors: ErrorMaps | None = None,
+    ) -> Picture:
+        """A picture whose longer side is `size`; with `zoom`, of the same region round the labels on every slice.
+
+        `errors` are shaded. They must have been sliced in this plane.
+        """
         region = self._label_region() if zoom else (slice(None), slice(None))
+        chances = errors.at(self.slicing.renumber(index)) if errors else None
+        # A structure that was missed may lie far from the others.
+        if chances is not None and (chances > _SHADED_FROM).sum() > 1.25 * (chances[region] > _SHADED_FROM).sum():
+            region = (slice(None), slice(None))
         pixels = self.slicing.to_stack(self._volume.voxels)[self.slicing.renumber(index)][region]
         extent = np.array(pixels.shape[:2]) * self.slicing.spacing[1:]
         height, width = (max(1, round(side)) for side in extent * size / extent.max())
@@ -98,6 +117,7 @@ class Painter:
             ruler_mm=ruler if self._volume.grid.physical else None,
             ruler_share=ruler / extent.max(),
             marks=tuple(self._mark(ijk, region, extent) for ijk in voxels),
+            doubt=None if chances is None else _data_url(_hatched(chances[region], width, height), "png"),
         )
 
     def _mark(self, ijk: Sequence[int], region: Sequence[slice], extent: NDArray) -> tuple[float, float] | None:
@@ -129,6 +149,18 @@ class Painter:
         size = np.minimum(np.ceil(side_mm / spacing), shape).astype(int)
         first = np.clip(np.round(centre - size / 2).astype(int), 0, shape - size)
         return tuple(slice(at, at + n) for at, n in zip(first, size, strict=True))
+
+
+def _hatched(chances: NDArray[np.float32], width: int, height: int) -> Image.Image:
+    """In stripes, since any flat colour may be a label's, and would hide the scan."""
+    resized = np.asarray(
+        Image.fromarray(np.ascontiguousarray(chances)).resize((width, height), Image.Resampling.BILINEAR)
+    )
+    strength = np.interp(resized, (_SHADED_FROM - 0.05, _SHADED_FULLY), (0, 7)).round()  # few levels compress well
+    is_stripe = np.indices((height, width)).sum(axis=0) // _STRIPE % 2 == 0
+    shade = Image.new("RGBA", (width, height), _SHADE)
+    shade.putalpha(Image.fromarray((strength * np.where(is_stripe, 28, 6)).astype(np.uint8)))
+    return shade
 
 
 def _round_length(limit: float) -> float:

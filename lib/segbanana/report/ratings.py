@@ -1,9 +1,11 @@
 """All that the report says of quality, as `quality.rating` finished it."""
 
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from collections.abc import Collection, Mapping, Sequence
+from dataclasses import dataclass, field
 
+from segbanana.imaging.error_map import ErrorMaps
 from segbanana.report.diagnosis import Verdict
+from segbanana.report.suspects import Suspect
 
 
 @dataclass(frozen=True)
@@ -13,13 +15,16 @@ class Ratings:
     verdicts: Sequence[Mapping[str, Verdict]]
     slice_quality: Sequence[float | None]
     at_stake: Sequence[float]
+    to_check: Collection[int]
     label_quality: Mapping[str, float | None]
-    signals: Mapping[tuple[str, int], Sequence[float]]
-    """What was measured, for each label and slice that a calibration can learn from."""
-    calibrated: bool
-    too_small: Sequence[str]
-    """Labels that were drawn too thin to be followed, and so have no quality."""
+    suspects: Sequence[Suspect]
+    errors: ErrorMaps
     out_of_distribution: bool
+    signals: Mapping[tuple[str, int], Sequence[float]] = field(default_factory=dict)
+    """What was measured, for each label and slice that a calibration can learn from."""
+    calibrated: bool = False
+    too_small: Sequence[str] = ()
+    """Labels that were drawn too thin to be followed, and so have no quality."""
 
     @property
     def any_failed(self) -> bool:

@@ -2,28 +2,35 @@
 
 from collections.abc import Mapping, Sequence
 
-from segbanana.report.schema import DOUBT_BELOW, SliceEntry, doubtful_slices
+from segbanana.report.schema import DOUBT_BELOW, SliceEntry, doubtful_slices, review_gain
 
-MOST_NAMED = 5
+MOST_NAMED, LEAST_GAIN = 5, 0.005
 
 
-def summarise(slices: list[SliceEntry], quality: Mapping[str, float | None], found: Sequence[str], plane: str) -> str:
+def summarise(
+    slices: list[SliceEntry],
+    quality: Mapping[str, float | None],
+    found: Sequence[str],
+    plane: str,
+    verb: str = "Segmented",
+) -> str:
     sentences = []
     shown = sum(
         any(e["status"] in ("drawn", "predicted", "filled") for e in each["labels"].values()) for each in slices
     )
     if found:
         where = f" on {shown} of {len(slices)} {plane} slices" if len(slices) > 1 else ""
-        sentences.append(f"Segmented {_listed(found)}{where}.")
+        sentences.append(f"{verb} {_listed(found)}{where}.")
     if missing := [label for label in quality if label not in found]:
         sentences.append(f"Found no {_listed(missing, 'or')}.")
     if weak := [label for label in found if (quality[label] or 0) < DOUBT_BELOW]:
         sentences.append(f"The critic doubts {_listed(weak)} as a whole.")
     doubtful = [str(entry["index"]) for entry in doubtful_slices(slices)]
     if len(slices) > 1 and doubtful:
-        first = "Start with" if len(doubtful) > MOST_NAMED else "Check"
-        count = f"{len(doubtful)} slices are doubtful. " if len(doubtful) > MOST_NAMED else ""
-        sentences.append(f"{count}{first} slice{'s' * (len(doubtful) > 1)} {_listed(doubtful[:MOST_NAMED])}.")
+        count, gain = len(doubtful), review_gain(slices)
+        worth = f"{count} slices are worth checking" if count > 1 else f"Slice {doubtful[0]} is worth checking"
+        sentences.append(worth + (f", for about {gain:.2f} Dice." if gain >= LEAST_GAIN else "."))
+        sentences += [f"Start with slices {_listed(doubtful[:MOST_NAMED])}."] * (count > 1)
     elif len(slices) > 1 and found:
         sentences.append("No slice is doubtful.")
     return " ".join(sentences)

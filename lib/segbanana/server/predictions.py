@@ -8,7 +8,10 @@ from typing import Any
 
 from segbanana.cache import SCRATCH_PREFIX
 from segbanana.imaging.io import segments, write_segmentation
-from segbanana.report.schema import DOUBT_BELOW, Report, is_doubtful
+from segbanana.imaging.io.endings import ERROR_MAP
+from segbanana.imaging.io.writing import encode_error_maps
+from segbanana.quality.totals import WORTH_CHECKING
+from segbanana.report.schema import DOUBT_BELOW, Report, is_doubtful, review_gain
 from segbanana.report.serialise import with_warnings
 from segbanana.server.datastore import ORIGINAL, OWN_FOLDER
 from segbanana.server.history import write_whole
@@ -17,7 +20,7 @@ from segbanana.server.study import Study
 from segbanana.session.result import Result
 
 VERSION = 1
-_QUALITY, _DOUBTFUL = "segbanana_quality", "segbanana_doubtful"
+_QUALITY, _DOUBTFUL, _GAIN = "segbanana_quality", "segbanana_doubtful", "segbanana_gain"
 
 
 class Predictions:
@@ -27,11 +30,15 @@ class Predictions:
     def file(self, case: str) -> Path:
         return self._datastore.folder / OWN_FOLDER / "predictions" / f"{case}.seg.nrrd"
 
+    def error_map(self, case: str) -> Path:
+        return self.file(case).with_name(case + ERROR_MAP)
+
     def store(self, case: str, result: Result, model: str) -> None:
         report, renumbered = with_warnings(result.report, ()), consecutive(result.segmentation)
         with self._datastore.writing, tempfile.TemporaryDirectory(prefix=SCRATCH_PREFIX) as scratch:
             self._record(case).unlink(missing_ok=True)  # so that no crash pairs a new mask with the old report
             write_whole(self.file(case), segments.encode(result.segmentation))
+            write_whole(self.error_map(case), encode_error_maps([result.error_percent()], result.volume))
             record = {"version": VERSION, "scan": self._stamp(case), "report": report}
             write_whole(self._record(case), json.dumps(record).encode())
             # The stock plugin opens this copy with the case.
@@ -70,10 +77,14 @@ def worst_quality(report: Report) -> float:
 def standing(report: Report) -> dict[str, Any]:
     """What the index notes of a prediction, so that cases are ranked without reading their reports."""
     quality = worst_quality(report)
-    return {_QUALITY: quality, _DOUBTFUL: quality < DOUBT_BELOW or any(map(is_doubtful, report["slices"]))}
+    is_doubted = quality < DOUBT_BELOW or any(map(is_doubtful, report["slices"]))
+    # Where a run failed or found nothing, the critic cannot say what is at stake, and all may be.
+    return {_QUALITY: quality, _DOUBTFUL: is_doubted, _GAIN: round(review_gain(report["slices"]), 4) if quality else 1}
 
 
-def rank(info: Mapping[str, Any]) -> tuple[bool, float]:
-    """Cases with something to check come first, the weakest of them first. Those without a prediction come last."""
-    quality = info.get(_QUALITY)
-    return not info.get(_DOUBTFUL), quality if isinstance(quality, int | float) else float("inf")
+def rank(info: Mapping[str, Any]) -> tuple[bool, float, float]:
+    """Cases where review gains most come first, and those without a prediction last."""
+    quality, gain = (x if isinstance(x := info.get(key), int | float) else None for key in (_QUALITY, _GAIN))
+    if gain is None:  # noted by an earlier release
+        gain = 0 if quality is None else WORTH_CHECKING * (1 - quality)
+    return not info.get(_DOUBTFUL), -gain, float("inf") if quality is None else quality

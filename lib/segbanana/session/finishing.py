@@ -5,9 +5,10 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
+from segbanana.imaging.error_map import ErrorMaps
 from segbanana.imaging.labels import Label
-from segbanana.imaging.segmentation import Segmentation
-from segbanana.quality.rating import rate
+from segbanana.imaging.segmentation import Mask, Segmentation
+from segbanana.quality.rating import rate, rate_others
 from segbanana.report.building import RunFacts, build_report
 from segbanana.session.result import Result
 from segbanana.session.target import Target, WriteUp
@@ -26,16 +27,24 @@ def finish(
     warnings: Sequence[str],
     usage: Mapping[str, Any],
     inputs: tuple[Path, ...],
+    judged: Mapping[str, Mask] | None = None,
 ) -> Result:
+    """`judged` are someone else's masks, in the stack's order. The result then holds and rates those."""
     query, log, slicing = found.query, found.log, found.query.slicing
     if target:
-        found = replace(found, masks=target.halved(found.masks, slicing))
+        kept = target.halved(found.masks, slicing)
+        rest = {k: Mask.crop(mask.full() & ~kept[k].full()) for k, mask in found.masks.items() if kept[k] is not mask}
+        found = replace(found, masks=kept, left_out=rest)
     asked = target.write_up(slicing, query.window) if target else WriteUp()
-    ratings = rate(found, [label.name for label in labels], settings, calibratable=calibratable)
+    if judged is None:
+        ratings = rate(found, [label.name for label in labels], settings if calibratable else None)
+    else:
+        ratings = rate_others(found, judged)
+    masks = found.masks if judged is None else judged
     output = Segmentation(
         query.volume.grid,
         tuple(replace(label, name=asked.renamed.get(label.name, label.name)) for label in labels),
-        {asked.renamed.get(name, name): mask.reordered(slicing.order.inverse) for name, mask in found.masks.items()},
+        {asked.renamed.get(name, name): mask.reordered(slicing.order.inverse) for name, mask in masks.items()},
     )
     rated = [{"slice": n, "labels": [k], "step": "RATE", "signals": list(s)} for (k, n), s in ratings.signals.items()]
     facts = RunFacts(
@@ -50,7 +59,10 @@ def finish(
         model=log.model,
         target=asked.entry,
         renamed=asked.renamed,
+        is_check=judged is not None,
     )
     rois = (*found.guides, *(roi for roi, _ in found.rois))
     history = History(slicing, tuple((roi.view, each) for roi in rois for each in roi.trajectories))
-    return Result(query.volume, output, build_report(query, found.supports, output, ratings, facts), inputs, history)
+    errors = ErrorMaps(slicing, {asked.renamed.get(k, k): each for k, each in ratings.errors.by_label.items()})
+    report = build_report(query, found.supports, output, ratings, facts)
+    return Result(query.volume, output, report, inputs, history, errors)

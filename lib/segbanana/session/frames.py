@@ -17,6 +17,7 @@ from segbanana.imaging.labels import Label
 from segbanana.imaging.volume import Volume
 from segbanana.models.fitted.folder import ModelSource
 from segbanana.models.fitted.known import remember_model
+from segbanana.session.checking import Checking
 from segbanana.session.outputs import Outputs, check_output, write_outputs
 from segbanana.session.result import Result
 from segbanana.session.session import Session, label_paths, paths_of
@@ -41,11 +42,19 @@ class Frames:
         frame: int | Literal["all"] | None = None,
         settings: Settings | None = None,
         skills: SkillFiles = None,
+        labelmap: LabelSource | None = None,
+        error_map: bool = False,
         **guidance: Any,
     ) -> None:
+        """With a `labelmap`, that is checked. With `error_map`, that is saved too."""
+        self._labelmap, self._error_map = labelmap, error_map
         sources = Sources.read(supports, model, channel)
         self.volumes = sources.frames(image, series, frame)
-        self._inputs = (*paths_of(image, supports, model), *channel_files(image).values(), *label_paths(drawn))
+        self._inputs = (
+            *paths_of(image, supports, model),
+            *channel_files(image).values(),
+            *label_paths(drawn or labelmap),
+        )
         self._settings = settings or Settings()
         remember_model(model, self._settings.cache_gb)
         self._guidance = {
@@ -58,6 +67,8 @@ class Frames:
         self._first: Session | None = self._session(self.volumes[0], self._settings)
         later = (self._session(volume, self._settings).estimate() for volume in self.volumes[1:])
         self._estimates = [self._first.estimate(), *later]
+        if labelmap is not None and len(self.volumes) > 1 and not has_frames(labelmap):
+            raise InputError(f"The mask holds one frame, but the scan has {len(self.volumes)}. Give --frame N.")
         # Drawn slices are locked, and anatomy moves from frame to frame.
         if drawn is not None and len(self.volumes) > 1 and not has_frames(drawn):
             raise InputError(
@@ -80,7 +91,9 @@ class Frames:
     def check_output(
         self, path: Path, overwrite: bool = False, inputs: Sequence[Path] = (), own: Collection[str] = ()
     ) -> None:
-        check_output(path, self.volumes[0], overwrite, (*self._inputs, *inputs), len(self.volumes), own)
+        check_output(
+            path, self.volumes[0], overwrite, (*self._inputs, *inputs), len(self.volumes), own, self._error_map
+        )
 
     def run(self, context: RunContext | None = None) -> list[Result]:
         context, count = context or RunContext(), len(self.volumes)
@@ -104,10 +117,12 @@ class Frames:
     ) -> list[Outputs]:
         """As `Result.save`: one labelmap, and two reports for each frame."""
         self.check_output(path, overwrite, own=own)
-        return write_outputs(path, [(each.volume, each.segmentation, each.report) for each in results], announce)
+        return write_outputs(path, results, announce, self._error_map)
 
     def _session(self, volume: Volume, settings: Settings) -> Session:
         try:
+            if self._labelmap is not None:
+                return Checking(volume, labelmap=self._labelmap, settings=settings, **self._guidance)
             return Session(volume, settings=settings, **self._guidance)
         except InputError as error:
             if self._guidance["drawn"] is None or len(self.volumes) == 1:

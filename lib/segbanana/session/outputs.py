@@ -10,13 +10,19 @@ from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, S
 from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Protocol
+
+import numpy as np
+from numpy.typing import NDArray
 
 from segbanana.errors import InputError, SegBananaError
+from segbanana.imaging.error_map import ErrorMaps
 from segbanana.imaging.io import check_writable_format, split_ending, write_frames
 from segbanana.imaging.io.dicom.files import is_dicom
 from segbanana.imaging.io.dicom.privacy import redact
-from segbanana.imaging.io.endings import PICTURES
+from segbanana.imaging.io.endings import ERROR_MAP, PICTURES
 from segbanana.imaging.io.raster import Header
+from segbanana.imaging.io.writing import encode_error_maps
 from segbanana.imaging.segmentation import Segmentation
 from segbanana.imaging.volume import Volume
 from segbanana.report.html import render_html
@@ -34,6 +40,21 @@ class Outputs:
     json: Path
     html: Path
     warnings: tuple[str, ...] = ()
+    error_map: Path | None = None
+
+
+class Savable(Protocol):
+    """A `Result`, which saves itself and so cannot be imported here."""
+
+    @property
+    def volume(self) -> Volume: ...
+    @property
+    def segmentation(self) -> Segmentation: ...
+    @property
+    def report(self) -> Report: ...
+    @property
+    def errors(self) -> ErrorMaps | None: ...
+    def error_percent(self) -> NDArray[np.uint8]: ...
 
 
 def default_ending(image: Path, volume: Volume, frames: int = 1) -> str:
@@ -48,6 +69,7 @@ def check_output(
     inputs: Iterable[Path] = (),
     frames: int = 1,
     own: Collection[str] = (),
+    error_map: bool = False,
 ) -> None:
     """Raise `InputError` if saving to `path` would fail, or would destroy an input or someone's work.
 
@@ -60,7 +82,8 @@ def check_output(
         with _staging_folder(path):
             pass  # Permission bits do not tell the whole story on network shares, so try.
         reports = _reports(path, frames)
-        existing = [file for file in (path, *(file for pair in reports for file in pair)) if file.exists()]
+        files = (path, *(file for pair in reports for file in pair), *[_error_map(path)] * error_map)
+        existing = [file for file in files if file.exists()]
         for file in existing:
             if file.is_dir():
                 raise _Refusal("{} is a folder. Choose another output name.", file)
@@ -79,32 +102,36 @@ def check_output(
 
 def write_outputs(
     path: Path,
-    frames: Sequence[tuple[Volume, Segmentation, Report]],
+    frames: Sequence[Savable],
     announce: Callable[[dict[str, str]], None] | None = None,
+    error_map: bool = False,
 ) -> list[Outputs]:
     """Write one labelmap and each frame's two reports out of sight, and only then move them into place.
 
     `announce` gets their hashes, by name, before the first one moves.
     """
-    like, reports, outputs = frames[0][0], _reports(path, len(frames)), []
+    like, reports, outputs = frames[0].volume, _reports(path, len(frames)), []
+    maps = [_error_map(path)] * error_map
     try:
         with _staging_folder(path) as folder:
-            lost = _write_labelmap([segmentation for _, segmentation, _ in frames], folder, path, like)
-            labelmap = {path.name: file_hash(folder / path.name)}
-            for (volume, segmentation, report), (html, record) in zip(frames, reports, strict=True):
-                saved = with_warnings(report, lost)
-                page = render_html(volume, segmentation, saved)
+            lost = _write_labelmap([frame.segmentation for frame in frames], folder, path, like)
+            for file in maps:
+                (folder / file.name).write_bytes(encode_error_maps([each.error_percent() for each in frames], like))
+            labelmap = {file.name: file_hash(folder / file.name) for file in (path, *maps)}
+            for frame, (html, record) in zip(frames, reports, strict=True):
+                saved = with_warnings(frame.report, lost)
+                page = render_html(frame.volume, frame.segmentation, saved, frame.errors)
                 (folder / html.name).write_text(page, encoding="utf-8", errors="replace")
                 digests = {**labelmap, html.name: file_hash(folder / html.name), record.name: _self_digest(saved)}
                 saved["provenance"] = {**saved["provenance"], "outputs": digests}
                 (folder / record.name).write_bytes(to_json(saved))
-                outputs.append(Outputs(labelmap=path, html=html, json=record, warnings=tuple(saved["warnings"])))
+                outputs.append(Outputs(path, record, html, tuple(saved["warnings"]), *maps))
             pages, records = zip(*reports, strict=True)
-            outdated = _outdated(path, records)
+            outdated = [file for file in _outdated(path, records) if file not in maps]
             if announce:
-                announce({file.name: file_hash(folder / file.name) for file in (path, *pages, *records)})
+                announce({file.name: file_hash(folder / file.name) for file in (path, *maps, *pages, *records)})
             # The records move last: after a crash in between, the other files count as someone's work.
-            _move_all(folder, (path, *pages, *records))
+            _move_all(folder, (path, *maps, *pages, *records))
     except OSError as error:
         raise SegBananaError(
             f"{shown_path(path, like)} could not be written: {error.strerror or type(error).__name__}. "
@@ -145,6 +172,10 @@ def frame_stems(path: Path, frames: int) -> list[Path]:
 def _reports(path: Path, frames: int) -> list[tuple[Path, Path]]:
     """Each frame's HTML and JSON report."""
     return [(Path(f"{each}.report.html"), Path(f"{each}.report.json")) for each in frame_stems(path, frames)]
+
+
+def _error_map(path: Path) -> Path:
+    return path.with_name(split_ending(path.name)[0] + ERROR_MAP)
 
 
 def _write_labelmap(segmentations: Sequence[Segmentation], folder: Path, path: Path, like: Volume) -> list[str]:
@@ -210,7 +241,11 @@ def _refuse_others_work(
     for record in records:
         # case.nii.gz and case.nrrd share their reports' names.
         for name in _recorded(record):
-            if name != path.name and split_ending(name)[1] and is_unclaimed(path.parent / name):
+            if (
+                name not in (path.name, _error_map(path).name)
+                and split_ending(name)[1]
+                and is_unclaimed(path.parent / name)
+            ):
                 raise _Refusal("{} is the report of {}, which would be left without one. " + _REMEDY, record, name)
     for file in filter(is_unclaimed, existing):
         if file.name not in recorded:
@@ -230,8 +265,9 @@ def _recorded_for(path: Path) -> dict[str, str]:
 
 
 def _outdated(path: Path, records: Sequence[Path]) -> list[Path]:
-    """Our own unchanged reports on the labelmap that is about to go, which none of `records` will replace."""
-    files = []
+    """Our own unchanged files on the labelmap that is about to go: its error map, and reports outside `records`."""
+    errors = _error_map(path)
+    files = [errors] if errors.is_file() and _recorded_for(path).get(errors.name) == file_hash(errors) else []
     for record in _records_beside(path):
         if record not in records and path.name in (digests := _recorded(record)):
             html = record.with_suffix(".html")

@@ -15,6 +15,7 @@ from segbanana.imaging.guidance import Box, Click, marked_intensities
 from segbanana.imaging.io import ImageSource, LabelSource
 from segbanana.imaging.io.channel_files import channel_files
 from segbanana.imaging.labels import Label
+from segbanana.imaging.segmentation import Mask
 from segbanana.imaging.slicing import Slicing
 from segbanana.imaging.windowing import Window
 from segbanana.language.names import exact_label
@@ -109,9 +110,10 @@ class Session:
         found = self._segmenter.segment(names, request.guidance, context.span(0, SEGMENTED_AT))
         warnings = [*self._warnings, *found.support_warnings, *request.warnings, *request.ignored_marks()]
         usage: dict[str, Any] = {"seconds": round(time.monotonic() - started, 1), "device": found.log.device}
+        reported, judged = self._reported(labels)
         result = finish(
             found,
-            labels,
+            reported,
             settings=self._settings,
             # Folds are run without a model, so they say nothing of masks that one had a part in.
             calibratable=self._engine.calibratable and not self._model,
@@ -119,6 +121,7 @@ class Session:
             warnings=[*warnings, *self._left_out(request, names), *found.log.device_warnings],
             usage=usage | ({"estimate": asdict(estimate)} if estimate else {}),
             inputs=self._inputs,
+            judged=judged,
         )
         if not result.report["complete"]:  # the next run starts again: from cached replies, then what failed
             self._segmenter = None
@@ -144,6 +147,10 @@ class Session:
         self._chosen(request)
         self._request, self._inputs = request, (*self._inputs, *label_paths(drawn))
         return self.run(context)
+
+    def _reported(self, labels: Sequence[Label]) -> tuple[Sequence[Label], Mapping[str, Mask] | None]:
+        """The result's labels, and its masks where they are not the run's own."""
+        return labels, None
 
     @property
     def _from_words(self) -> bool:

@@ -28,13 +28,15 @@ from segbanana.session.session import Session
 from segbanana.settings import Settings
 from segbanana.training.budget import Budget
 from segbanana.training.cases import ScanStore, TrainingCase
+from segbanana.training.doubting import LEAST_CASES, LEAST_STEPS, doubted_cases
 from segbanana.training.fitting import Fitting
 from segbanana.training.pseudo_labels import PseudoLabels, Unlabelled
 from segbanana.training.study import Study
 
-AGENT_SHARE, RELABELLING_SHARE, MEASURING_SHARE = 0.12, 0.06, 0.15
-"""Of the time: the most for the agent's pass over the unlabelled scans, for each of the network's, and to measure."""
-STEPS_AN_AGENT_SCAN, STEPS_A_RELABELLED_SCAN = 100, 8
+AGENT_SHARE, RELABELLING_SHARE, MEASURING_SHARE, CHECKING_SHARE = 0.12, 0.06, 0.15, 0.05
+"""Of the time: the most for the agent's pass over the unlabelled scans, for each of the network's, to measure, and
+to check the labelled cases."""
+STEPS_AN_AGENT_SCAN, STEPS_A_RELABELLED_SCAN, STEPS_A_CHECKED_CASE = 100, 8, 2
 """What a scan counts for where the budget is in steps."""
 MEASURED_AT, RELABELLED_AT = 0.3, (0.3, 0.55, 0.8)
 """Shares of the learning. The held-out cases are scored at the first, and learnt from after it."""
@@ -65,6 +67,7 @@ class Run:
         self._scores: dict[str, float] = {}
         self._measured_on: tuple[str, ...] = ()
         self._measured_at = 0
+        self._doubts: list[str] = []
         # Another stream for each run, or going on would repeat the earlier run's patches.
         stream = int(np.random.SeedSequence([seed, before.steps if before else 0]).generate_state(1)[0])
         with torch.random.fork_rng(devices=[]):
@@ -92,7 +95,7 @@ class Run:
             if self._fitting.steps:
                 self._save(finished=False)
             raise
-        return self._save(finished=True), self._pseudo.warnings
+        return self._save(finished=True), [*self._doubts, *self._pseudo.warnings]
 
     def _in_each_plane(self, case: SupportCase, context: RunContext) -> list[TrainingCase]:
         self._report("Preparing the cases", context)
@@ -115,6 +118,7 @@ class Run:
             if stops and learnt >= stops[0]:
                 if (stop := stops.pop(0)) == MEASURED_AT:
                     self._measure(context)
+                    self._check_cases(context)
                 if stop in RELABELLED_AT and self._pseudo:
                     model = self._model(finished=False)
                     self._label("Labelling", RELABELLING_SHARE, STEPS_A_RELABELLED_SCAN, context, model=model)
@@ -162,6 +166,18 @@ class Run:
                     scores.setdefault(name, []).append(score)
                 self._measured_on += (case.id,)
         self._scores = {name: round(fmean(each), 3) for name, each in scores.items()}
+
+    def _check_cases(self, context: RunContext) -> None:
+        budget, model = self._budget, self._model(finished=False)
+        if len(cases := self._study.supports.cases) < LEAST_CASES or model.manifest.steps < LEAST_STEPS:
+            return
+        most = int(CHECKING_SHARE * budget.steps / STEPS_A_CHECKED_CASE) if budget.steps else None
+        inner = self._within("Checking the labelled cases", context, budget.done(self._fitting.steps) + CHECKING_SHARE)
+        known = {case.digest for case in self._before.labelled} if self._before else set()
+        new_first = sorted(cases, key=lambda case: case.digest in known)
+        with suppress(_OutOfTime):
+            for warning in doubted_cases(new_first[:most], model, self._settings, inner):
+                self._doubts.append(warning)
 
     def _model(self, *, finished: bool) -> FittedModel:
         study, before, network = self._study, self._before, self._fitting.average

@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 
 from segbanana.agent.loop import run_wave
 from segbanana.agent.state import State
-from segbanana.agent.task import Assessment, Candidate, Finding, ProbabilityMap, SupportSlice, Task
+from segbanana.agent.task import Assessment, Candidate, Finding, ProbabilityMap, SupportSlice, Task, pooled_votes
 from segbanana.agent.tools import Tools
 from segbanana.agent.trajectory import Trajectory
 from segbanana.context import RunContext
@@ -39,6 +39,8 @@ class Outcome:
     edits: int = 0
     sent_back: Finding | None = None
     failure: str | None = None
+    votes: Mapping[str, NDArray[np.uint8]] = field(default_factory=dict)
+    """Each generator's opinion, from 0 to 255."""
 
     def noting(self, finding: Finding) -> "Outcome":
         return replace(self, assessment=replace(self.assessment, findings=(*self.assessment.findings, finding)))
@@ -133,6 +135,7 @@ class Roi:
         self.trace += [{"slice": index, "labels": list(state.task.labels), **step} for step in steps]
         self.trajectories.append(Trajectory.of(state))
         failures = [attempt.failure for attempt in state.history if attempt.failure]
+        votes = pooled_votes(state.pool)
         for label in state.task.labels:
             if label not in state.best:
                 failed = Outcome(None, Assessment(0.0), failure=failures[-1] if failures else "No mask was made.")
@@ -146,6 +149,7 @@ class Roi:
                 tuple((each.case, each.index) for each in supports if label in each.masks),
                 sum(each.decision.action == "EDIT" and label in each.improved for each in state.history),
                 why.get((label, index)),
+                votes={name: _as_bytes(vote[label]) for name, vote in votes.items() if label in vote},
             )
 
     def _clicks_after(self, step: Mapping[str, Any], state: State) -> Iterator[dict[str, Any]]:
@@ -168,3 +172,9 @@ class Roi:
                 "pixel": [int(each) for each in pixel],
                 "kept": edit.kept is not None and n <= edit.kept and not replaced,
             }
+
+
+def _as_bytes(probability: ProbabilityMap) -> NDArray[np.uint8]:
+    """Most votes are empty, and then take no memory."""
+    vote = np.rint(255 * probability.clip(0, 1)).astype(np.uint8)
+    return vote if vote.any() else np.broadcast_to(np.uint8(0), vote.shape)

@@ -1,10 +1,11 @@
 """What an engine hands back: masks, and the facts behind them. `quality` turns those facts into ratings."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
 from segbanana.agent.task import Finding
+from segbanana.datasets.priors import Prior
 from segbanana.datasets.stack import LabelledStack
 from segbanana.imaging.segmentation import Mask
 from segbanana.volume.regularise import Regularised
@@ -62,11 +63,23 @@ class Segmented:
     masks: Mapping[str, Mask]
     """In the stack's order."""
     rois: Sequence[tuple[Roi, Regularised]]
-    clicked: Mapping[Place, float]
-    """The quality of each slice that the user's marks made."""
+    clicked: Mapping[Place, float | None]
+    """The slices that the user's marks made, each with SAM's estimate of its Dice if SAM was asked."""
     out_of_distribution: frozenset[str]
     """The labels whose supports do not look like this scan."""
     log: RunLog
     remarks: Mapping[Place, Remark] = field(default_factory=dict)
     guides: Sequence[Roi] = ()
     """ROIs that only guided the others."""
+    priors: Mapping[str, Prior] = field(default_factory=dict)
+    expected: Collection[str] = ()
+    """The labels that all of a fitted model's cases have, and that no support shows."""
+    prompted: Mapping[str, int] = field(default_factory=dict)
+    """The labels that came from clicks and boxes alone, each with its number of them."""
+    left_out: Mapping[str, Mask] = field(default_factory=dict)
+    """Of a label that was asked for on one side only: the other side."""
+
+    @property
+    def is_whole(self) -> bool:
+        """Whether every slice was asked for. Otherwise a label's ends and centre are not known."""
+        return len(self.wanted) == self.query.slicing.shape[0]

@@ -77,6 +77,8 @@ def entries(report: Mapping[str, Any], segmentIds: Mapping[str, str], earlier: S
         }
         entry = {"quality": each["quality"], "diagnosis": each["diagnosis"], "labels": labels}
         entry["atStake"] = each.get("at_stake", 0.0)
+        if "check" in each:  # an earlier server does not say
+            entry["check"] = each["check"]
         merged.append(_merged(earlier[each["index"]], entry) if earlier else entry)
     return merged
 
@@ -91,7 +93,8 @@ def _merged(old: Entry, new: Entry) -> Entry:
         said = old["diagnosis"].rpartition("From an earlier run: ")[2]
         before = "" if new["quality"] is None else new["diagnosis"] + " "
         text, stake = f"{before}From an earlier run: {said}", max(old.get("atStake", 0.0), new["atStake"])
-        return {"quality": min(kept), "diagnosis": text, "labels": labels, "atStake": stake}
+        check = {"check": old["check"] or new["check"]} if "check" in old and "check" in new else {}
+        return {"quality": min(kept), "diagnosis": text, "labels": labels, "atStake": stake, **check}
     return {**new, "labels": labels}
 
 
@@ -111,7 +114,10 @@ def rowOf(index: int, entry: Entry, names: Mapping[str, str], locks: Mapping[str
         if edited or quality is None or not entry["labels"].keys() <= names.keys():
             quality = judged[worst]
         # One weak label is worth a look, however good the slice is on average.
-        grade = "doubtful" if min(quality, judged[worst]) < doubtBelow else "good"
+        isDoubtful = min(quality, judged[worst]) < doubtBelow
+        if "check" in entry:  # the critic may have meant a label that is now locked or deleted
+            isDoubtful = entry["check"] and (isDoubtful or not (edited or entry["labels"].keys() - names.keys()))
+        grade = "doubtful" if isDoubtful else "good"
         text = f"Before your edit: {text}" if edited else text
     elif locked:
         quality, grade, text = None, "locked", "As you left it." if edited else text

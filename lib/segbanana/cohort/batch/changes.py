@@ -35,6 +35,7 @@ def shared_recipe(job: Job) -> str:
         parts += [(label.name, label.value, label.colour) for label in supports.labels]
     if job.model:
         parts.append(job.model_key)
+    parts += [name for name in ("checks", "error_map") if getattr(job, name)]
     if job.target:
         parts += [file_hash(bank) for bank in skill_files(job.skills, job.supports) if bank.is_file()]
     return content_key(*parts)

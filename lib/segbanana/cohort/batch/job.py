@@ -75,6 +75,9 @@ class Job(BaseModel, frozen=True):
     plane: str = "auto"
     ending: str | None = None
     overwrite: bool = False
+    checks: bool = False
+    """Whether each case's `drawn` is a finished mask, which is checked and not segmented."""
+    error_map: bool = False
 
     @property
     def settings(self) -> Settings:

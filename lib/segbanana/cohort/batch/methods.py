@@ -59,6 +59,12 @@ def _paragraph(group: Sequence[Saved], cite: Callable[[str], str]) -> str:
     models = sorted({each for saved in group for each in saved.method.models.items()})
     known, learnt = (sum(each in saved.warnings for saved in group) for each in (OWN_SUPPORT, OWN_TRAINING))
     network = method.model
+    if method.checked:
+        against = _listed([*guidance, *["a trained network"] * bool(network)])
+        return (
+            f"Existing masks of {_listed(labels)} in {scans} were checked with SegBanana {method.version} "
+            f"{cite(_AGENT)}, against {against}. It did not change them, and no image was sent to a hosted service."
+        )
     is_alone = network and not method.supports and method.engine == OFFLINE_ENGINE
     sentences = [
         f"We segmented {_listed(labels)} in {scans} with SegBanana {method.version}, an independent implementation "

@@ -51,9 +51,15 @@ class Standing:
     def is_doubtful(self) -> bool:
         return self.weakest is not None and (self.weakest[2] or 0) < DOUBT_BELOW
 
-    def rank(self) -> tuple[int, float, int]:
-        doubtful = sum(frame.doubtful_slices for frame in self.rated)
-        return _ORDER.index(self.record.status), (self.weakest[2] or 0) if self.weakest else 0, -doubtful
+    @property
+    def gain(self) -> float | None:
+        """The Dice that review is expected to gain, in its neediest frame."""
+        return max((frame.gain for frame in self.rated if frame.gain is not None), default=None)
+
+    def rank(self) -> tuple[int, bool, float, float]:
+        """A label that has no quality has nothing at stake either, but needs a look most."""
+        quality = self.weakest[2] if self.weakest else 0
+        return _ORDER.index(self.record.status), quality is not None, -(self.gain or 0), quality or 0
 
     def rows(self) -> list[Row]:
         """A case without a result has one row, with no numbers."""
@@ -76,7 +82,7 @@ class Standing:
 
 
 def write_overview(job: Job, cases: Sequence[Case], warnings: Sequence[str] = ()) -> list[Standing]:
-    """Returns the cases, the most doubtful first."""
+    """Returns the cases, those where review gains most first."""
     folder, shared = Folder(job.output), shared_recipe(job)
     # Read under the lock too, so that the last shard to write has seen every other's cases.
     with FileLock(folder.state / "overview.lock"):
@@ -115,6 +121,7 @@ def _page(ranked: Sequence[Standing], warnings: Sequence[str]) -> str:
         calibrated={frame.calibrated for each in ranked for frame in each.rated},
         warnings=[*warnings, *common],
         models={model["revision"]: model["name"] for saved in results if (model := saved.method.model)},
+        checked=any(saved.method.checked for saved in results),
         paragraphs=paragraphs,
         references=references,
         link=lambda name: f"{CASES}/{quote(name)}",

@@ -46,6 +46,7 @@ def prepare(
     ending = ending and f".{ending.lower().lstrip('.')}"
     if ending and ending not in WRITABLE:
         raise InputError(f"--format {ending}: cannot write this format. Choose from {', '.join(WRITABLE)}.")
+    cases = () if shared.get("checks") else cases  # their masks guide nothing
     guided = supports or any(case.is_guided or case.fault for case in cases)
     engine = choose_engine(settings)
     if not (guided or model) and not (engine.reader and (shared.get("labels") or shared.get("target"))):

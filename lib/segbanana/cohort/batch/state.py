@@ -11,7 +11,7 @@ from pydantic import BaseModel
 from segbanana.atomic import atomic_path
 from segbanana.cohort.batch.job import Case
 from segbanana.errors import InputError
-from segbanana.imaging.io.endings import WRITABLE, split_ending
+from segbanana.imaging.io.endings import ERROR_MAP, WRITABLE, split_ending
 
 VERSION = 1
 CASES, STATE = "cases", ".batch"
@@ -41,6 +41,8 @@ class FrameSummary(BaseModel):
     calibrated: bool
     doubtful_slices: int
     summary: str
+    gain: float | None = None
+    """As `review_gain`. None in a record from before it was kept."""
 
 
 class Method(BaseModel):
@@ -53,6 +55,7 @@ class Method(BaseModel):
     agent: dict[str, Any]
     slices: tuple[int, int] | None = None
     model: dict[str, Any] | None = None
+    checked: bool = False
 
 
 class Saved(BaseModel):
@@ -121,6 +124,7 @@ class Folder:
         """A warning of labelmaps that count for no case. Their own names are not shown: they may name a patient."""
         stems = {path.stem for path in self._records.glob("*.json")}
         names = [path.name for path in self.cases.iterdir() if not path.name.startswith(".")]
+        names = [name for name in names if not name.endswith(ERROR_MAP)]
         found = [stem for stem, ending in map(split_ending, names) if ending]
         strays = [stem for stem in found if not {stem, split_ending(stem)[0]} & stems]
         near = sorted({max((x for x in stems if stray.startswith(x)), key=len, default="") for stray in strays} - {""})

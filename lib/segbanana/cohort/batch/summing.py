@@ -16,7 +16,7 @@ from segbanana.imaging.identity import scan_id
 from segbanana.imaging.io import read_segmentation
 from segbanana.imaging.io.labelmaps import has_frames
 from segbanana.imaging.volume import Volume
-from segbanana.report.schema import doubtful_slices
+from segbanana.report.schema import doubtful_slices, review_gain
 from segbanana.session.outputs import Outputs
 from segbanana.session.result import Result
 
@@ -40,6 +40,7 @@ def saved_from(
             calibrated=report["calibrated"],
             doubtful_slices=len(doubtful_slices(report["slices"])),
             summary=report["summary"],
+            gain=review_gain(report["slices"]),
         )
         for result, report, output in zip(results, reports, outputs, strict=True)
     ]
@@ -62,8 +63,9 @@ def saved_from(
             agent=job.values["agent"],
             slices=job.slices,
             model=provenance.get("model"),
+            checked=job.checks,
         ),
-        guidance=[kind for kind, given in guidance.items() if given],
+        guidance=[kind for kind, given in guidance.items() if given and not job.checks],
     )
 
 

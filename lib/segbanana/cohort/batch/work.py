@@ -94,6 +94,10 @@ class _Attempt:
         case, record, saved = self._case, self._record, self._record.saved
         if case.fault:
             raise InputError(case.fault)
+        if self._job.checks and not case.drawn:
+            raise InputError("It has no mask to check. Name its labelmap as its scan is named.")
+        if self._job.checks and (case.options.clicks or case.options.boxes or case.options.absent):
+            raise InputError("Its mask is only checked, so clicks, boxes and absent slices do not apply. Remove them.")
         if record.starts >= MOST_STARTS:
             raise SegBananaError(DIED)
         beside = channel_files(case.image, self._job.channels).values() if self._job.channels > 1 else ()
@@ -143,7 +147,9 @@ class _Attempt:
             case.image,
             supports=job.supports,
             model=model_of(job),
-            drawn=case.drawn,
+            drawn=None if job.checks else case.drawn,
+            labelmap=case.drawn if job.checks else None,
+            error_map=job.error_map,
             absent=case.options.absent,
             clicks=[Click(*each) for each in case.options.clicks],
             boxes=[Box(*each) for each in case.options.boxes],
@@ -213,7 +219,10 @@ class _Attempt:
         if isinstance(error, MemoryError):
             return "Out of memory. Use fewer --workers, or segment less at once with --slices or --label."
         text = str(error) if isinstance(error, SegBananaError) else _unexpected(error)
-        paths: list[tuple[Path | None, str]] = [(case.drawn, "Drawn labelmap"), (case.image, "Scan")]
+        paths: list[tuple[Path | None, str]] = [
+            (case.drawn, "Mask" if self._job.checks else "Drawn labelmap"),
+            (case.image, "Scan"),
+        ]
         paths += [(path, path.name) for path in (self._job.supports, self._job.model, self._folder.cases) if path]
         for path, word in sorted(paths, key=lambda pair: -len(str(pair[0]))):
             if path and path.is_absolute():

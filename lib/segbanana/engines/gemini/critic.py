@@ -78,10 +78,11 @@ class ComparingCritic:
         note = {"slice": request.task.index, "step": "CRITIQUE", "failure": failure.reason, "fallback": "measured"}
         self.tally.notes.append(note)
         finding = Finding("unjudged", words=f"Gemini did not check it ({failure.reason})")
-        return {
-            label: [each and Assessment(unjudged_quality(each.quality), (*each.findings, finding)) for each in found]
-            for label, found in measured.items()
-        }
+
+        def doubted(each: Assessment) -> Assessment:
+            return Assessment(unjudged_quality(each.quality), (*each.findings, finding), is_stated=True)
+
+        return {label: [each and doubted(each) for each in found] for label, found in measured.items()}
 
     def _tournament(self, request: CritiqueRequest, measured: Critique, field: Mapping[str, Sequence[int]]) -> Winners:
         def differs(label: str, one: int, other: int) -> bool:
@@ -143,4 +144,4 @@ def _assessment(opinion: Opinion, measured: Assessment | None) -> Assessment:
     ]
     measured = measured or Assessment(opinion.quality)
     findings += [each for each in measured.findings if all(each.code != own.code for own in findings)]
-    return Assessment(judged_quality(opinion.quality, measured.quality), tuple(findings))
+    return Assessment(judged_quality(opinion.quality, measured.quality), tuple(findings), is_stated=True)

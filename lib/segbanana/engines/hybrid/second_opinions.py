@@ -10,7 +10,7 @@ from segbanana.context import RunContext
 from segbanana.engines.gemini.hosted import Hosted
 from segbanana.engines.hybrid.gate import GatedCritic
 from segbanana.engines.hybrid.rounds import MOST_ROUNDS, calls_a_round, with_rounds
-from segbanana.quality.verdicts import all_verdicts
+from segbanana.quality.rating import rate
 from segbanana.report.schema import DOUBT_BELOW
 from segbanana.volume.consistency import TRUST_ABOVE
 from segbanana.volume.guided import FittedRoi, GuidedRois
@@ -27,13 +27,16 @@ class SecondOpinions:
         self.asked: list[Place] = []
 
     def doubts(self, found: Segmented) -> list[Doubt]:
-        """The most doubtful slice first. Only a mask that the local engine made can be defended by it."""
+        """The slice with the most at stake first. Only a mask that the local engine made can be defended by it."""
         doubts: dict[tuple[FittedRoi, int], list[str]] = {}
-        verdicts = all_verdicts(found.rois, found.masks)
-        for quality, (label, index) in sorted((v.quality, at) for at, v in verdicts.items() if v.quality is not None):
+        ratings = rate(found, list(found.masks))
+        verdicts = {(label, n): v for n, each in enumerate(ratings.verdicts) for label, v in each.items()}
+        for (label, index), verdict in sorted(verdicts.items(), key=lambda each: -each[1].at_stake):
             fitted = self._guided.holding(label)
             outcome = fitted and fitted.roi.outcomes.get((label, index))
-            wanted = quality < DOUBT_BELOW and index in found.wanted and (label, index) not in self.asked
+            is_poor = verdict.quality is not None and verdict.quality < DOUBT_BELOW
+            is_doubted = is_poor or (verdict.suspects and index in ratings.to_check)
+            wanted = is_doubted and index in found.wanted and (label, index) not in self.asked
             if wanted and fitted and outcome and outcome.probability is not None:
                 doubts.setdefault((fitted, index), []).append(label)
         return [(fitted, index, labels) for (fitted, index), labels in doubts.items()]

@@ -1,5 +1,6 @@
 """One run: marks start their labels, the ROIs follow the locked slices, and the other marks correct the result."""
 
+from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
@@ -14,8 +15,6 @@ from segbanana.engines.local.toolkit import LocalToolkit
 from segbanana.imaging.annotation import Annotation
 from segbanana.imaging.guidance import Guidance, Marks, marks_by_slice
 from segbanana.imaging.segmentation import Mask
-from segbanana.quality.verdicts import all_verdicts
-from segbanana.report.diagnosis import Verdict
 from segbanana.volume.assemble import Assembler
 from segbanana.volume.segmented import Place, Segmented
 from segbanana.volume.workspace import Follower, Workspace
@@ -28,7 +27,7 @@ UNCORRECTED_AT = 0.8
 class _Clicked:
     marks: Marks
     mask: Pixels
-    quality: float
+    quality: float | None
 
 
 class LocalSegmenter:
@@ -57,18 +56,19 @@ class LocalSegmenter:
         corrections = {place: each for place, each in marks.items() if place not in self._clicked}
         follower.follow(labels, self._locked(guidance), context.span(0, UNCORRECTED_AT if corrections else 1))
         if corrections:
-            present, rois = self._assembler.assemble(labels, guidance)
-            verdicts = all_verdicts(rois, present)
+            present, _ = self._assembler.assemble(labels, guidance)
             for (label, index), each in corrections.items():
                 adjacent = [present[label].at(n) for n in (index - 1, index + 1) if n in work.wanted]
                 beside = np.any([nothing, *adjacent], axis=0)
-                self._click(label, index, each, present[label].at(index), beside, verdicts.get((label, index)))
+                self._click(label, index, each, present[label].at(index), beside)
             follower.follow(labels, self._locked(guidance), context.span(UNCORRECTED_AT, 1))
         return self.assembled(labels, guidance)
 
     def assembled(self, labels: Sequence[str], guidance: Guidance) -> Segmented:
         """The ROIs as they now stand."""
         work, (masks, rois) = self._work, self._assembler.assemble(labels, guidance)
+        expected = [k for k, label in work.learnt.items() if label.always_present and not work.is_supported(k)]
+        marked = [click.label for click in guidance.clicks] + [box.label for box in guidance.boxes]
         return Segmented(
             query=work.query,
             supports=work.supports,
@@ -78,14 +78,16 @@ class LocalSegmenter:
             rois=rois,
             clicked={place: made.quality for place, made in self._clicked.items()},
             out_of_distribution=frozenset(work.out_of_distribution),
-            log=replace(self._toolkit.log(), warnings=self._missing(masks)),
+            log=replace(self._toolkit.log(), warnings=self._missing(masks, expected)),
+            priors=dict(work.priors),
+            expected=expected,
+            prompted=Counter(k for k in marked if not (guidance.drawn.shows(k) or self._follower.can_find(k))),
         )
 
-    def _missing(self, masks: Mapping[str, Mask]) -> list[str]:
+    def _missing(self, masks: Mapping[str, Mask], expected: Sequence[str]) -> list[str]:
         """With supports, the critic says where such a label should be."""
         work = self._work
-        usual = [name for name, label in work.learnt.items() if label.always_present and not work.is_supported(name)]
-        lost = [name for name in usual if name in masks and not masks[name].count]
+        lost = [name for name in expected if name in masks and not masks[name].count]
         if not lost or len(work.wanted) < work.query.slicing.shape[0]:
             return []
         return [f"The model did not find {', '.join(lost)}, which all of its cases have. Check the scan yourself."]
@@ -94,13 +96,9 @@ class LocalSegmenter:
         follower = self._follower
         return guidance.drawn.shows(label) or follower.can_find(label) or any(label in r.labels for r in follower.rois)
 
-    def _click(
-        self, label: str, index: int, marks: Marks, present: Pixels, beside: Pixels, verdict: Verdict | None = None
-    ) -> None:
+    def _click(self, label: str, index: int, marks: Marks, present: Pixels, beside: Pixels) -> None:
         mask, quality = marked_mask(self._toolkit.models(), self._work.query, index, marks, present, beside)
-        if quality is None and verdict:  # marks that change nothing say nothing about the outline
-            quality = verdict.quality
-        self._clicked[label, index] = _Clicked(marks, mask, quality or 0.0)
+        self._clicked[label, index] = _Clicked(marks, mask, quality)
 
     def _locked(self, guidance: Guidance) -> Annotation:
         locked = guidance.drawn

@@ -13,6 +13,7 @@ DETACHED = (".nhdr", ".mhd")
 """Headers with a separate data file. The two cannot be replaced in one step."""
 WRITABLE = tuple(ending for ending in READABLE if ending not in (*DETACHED, *DICOM[1:]))
 WRITABLE_4D = (*NIFTI, ".nrrd")
+ERROR_MAP = ".errors.nrrd"
 
 
 def split_ending(name: str) -> tuple[str, str]:

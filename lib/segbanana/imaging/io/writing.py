@@ -5,6 +5,7 @@ from pathlib import Path
 
 import numpy as np
 import SimpleITK as sitk
+from numpy.typing import NDArray
 
 from segbanana.atomic import atomic_path
 from segbanana.errors import SegBananaError
@@ -34,6 +35,17 @@ def check_writable_format(path: Path, like: Volume, *, frames: int = 1) -> None:
 def to_sitk(segmentation: Segmentation, like: Volume) -> sitk.Image:
     """The flattened labelmap; a 2D image where `like` was read from one."""
     return itk.to_image(segmentation.flatten(), _header(segmentation, like))
+
+
+def error_image(percent: NDArray[np.uint8], like: Volume) -> sitk.Image:
+    return itk.to_image(percent, Header.of(like))
+
+
+def encode_error_maps(frames: Sequence[NDArray[np.uint8]], like: Volume) -> bytes:
+    """Always as NRRD, which holds every grid: flat, tilted or with frames."""
+    header, single = Header.of(like), frames[0]
+    values = np.stack(frames) if len(frames) > 1 else single if header.dimension == 3 else single[:, :, 0]
+    return nrrd_file.encode(values, header.grid)
 
 
 def write_segmentation(segmentation: Segmentation, path: Path, like: Volume) -> list[str]:

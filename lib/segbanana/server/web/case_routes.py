@@ -75,6 +75,14 @@ def case_prediction(service: Served, user: AnyUser, case: str) -> Response:
     return segmentation_reply(service.predictions.file(case).read_bytes())
 
 
+@router.get("/cases/{case}/prediction/errors")
+def case_errors(service: Served, user: AnyUser, case: str) -> Response:
+    service.study.image(case)
+    if not (service.predictions.report(case) and (file := service.predictions.error_map(case)).exists()):
+        raise Refusal(404, f"{case} has no stored error map. Run a job on it.")
+    return Response(file.read_bytes(), media_type="application/octet-stream")
+
+
 @router.get("/cases/{case}/label")
 def case_label(service: Served, user: AnyUser, case: str) -> Response:
     service.study.image(case)

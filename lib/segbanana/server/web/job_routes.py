@@ -2,6 +2,7 @@
 
 import uuid
 from collections import Counter
+from dataclasses import dataclass
 from functools import partial
 from typing import Annotated, Any
 
@@ -9,6 +10,7 @@ from fastapi import APIRouter, Form, Response, UploadFile
 
 from segbanana import __version__
 from segbanana.imaging.io import read_volume, segments
+from segbanana.imaging.io.writing import encode_error_maps
 from segbanana.report.schema import DOUBT_BELOW
 from segbanana.report.serialise import to_json, with_warnings
 from segbanana.server.messages import JobRequest, parse
@@ -80,33 +82,50 @@ def cancel_job(service: Served, user: AnyUser, job: str) -> dict[str, Any]:
     return service.jobs.describe(found)
 
 
+@dataclass(frozen=True)
+class _Finished:
+    """Finished jobs are kept for an hour, so they hold no scan."""
+
+    segmentation: bytes
+    report: bytes
+    errors: bytes
+    trajectories: bytes
+
+
 @router.get("/jobs/{job}/segmentation")
 def job_segmentation(service: Served, user: AnyUser, job: str) -> Response:
-    return segmentation_reply(_result(service, job, user)[0])
+    return segmentation_reply(_result(service, job, user).segmentation)
 
 
 @router.get("/jobs/{job}/report")
 def job_report(service: Served, user: AnyUser, job: str) -> Response:
-    return Response(_result(service, job, user)[1], media_type="application/json")
+    return Response(_result(service, job, user).report, media_type="application/json")
+
+
+@router.get("/jobs/{job}/errors")
+def job_errors(service: Served, user: AnyUser, job: str) -> Response:
+    return Response(_result(service, job, user).errors, media_type="application/octet-stream")
 
 
 @router.get("/jobs/{job}/trajectories")
 def job_trajectories(service: Served, user: AnyUser, job: str) -> Response:
-    if not (export := _result(service, job, user)[2]):
+    if not (export := _result(service, job, user).trajectories):
         raise Refusal(404, 'The job kept no trajectories. Run it again with "trajectories": true.')
     return Response(export, media_type="application/zip")
 
 
-def _encoded(result: Result, trajectories: bool) -> tuple[bytes, bytes, bytes]:
-    """Finished jobs are kept for an hour, so they hold no scan."""
-    export = zipped(export_files(result)) if trajectories else b""
-    return segments.encode(result.segmentation), to_json(with_warnings(result.report, ())), export
+def _encoded(result: Result, trajectories: bool) -> _Finished:
+    return _Finished(
+        segments.encode(result.segmentation),
+        to_json(with_warnings(result.report, ())),
+        encode_error_maps([result.error_percent()], result.volume),
+        zipped(export_files(result)) if trajectories else b"",
+    )
 
 
-def _result(service: Service, id: str, user: str) -> tuple[bytes, bytes, bytes]:
+def _result(service: Service, id: str, user: str) -> _Finished:
     job = service.jobs.find(id, user)
     if job.state != "done":
         remedy = "Poll until it is done." if job.state in ("queued", "running") else job.error or "Run it again."
         raise Refusal(409, f"The job has no result, as its state is {job.state}. {remedy}")
-    segmentation, report, export = job.result
-    return segmentation, report, export
+    return job.result

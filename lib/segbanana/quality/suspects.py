@@ -1,0 +1,109 @@
+"""Name the regions of the error maps that are worth a radiologist's look: which label, where, and what is wrong."""
+
+from collections.abc import Iterator, Mapping
+from dataclasses import replace
+
+import numpy as np
+from numpy.typing import NDArray
+from scipy import ndimage
+
+from segbanana.imaging.error_map import ErrorMap
+from segbanana.imaging.segmentation import Mask, shared_voxels
+from segbanana.imaging.shapes import Side, centroid, side_towards
+from segbanana.quality.totals import Tally
+from segbanana.report.suspects import Code, Suspect
+
+DENSE_ABOVE = 0.2
+"""The share of the voxels around a cell that are expected to be wrong. The rim of any outline stays under it."""
+LEAST_STAKE = 0.015
+"""In Dice, for its label."""
+MOST_OF_A_LABEL = 3
+BORDER_ABOVE, SWAPPED_ABOVE = 0.5, 0.6
+"""The share of a missing region that another label holds; and then the share of that label which lies in it."""
+WHOLE_SECTIONS_ABOVE = 0.6
+"""The share of a region that lies on slices where its label is unmarked, or of those slices' sections that it takes."""
+
+
+def find_suspects(
+    maps: Mapping[str, ErrorMap], masks: Mapping[str, Mask], spacing: tuple[float, float, float]
+) -> list[Suspect]:
+    """Those with the most at stake first."""
+    found = []
+    for label, errors in maps.items():
+        regions = [each for is_missing in (True, False) for each in _regions(label, errors, is_missing, spacing)]
+        others = {name: mask for name, mask in masks.items() if name != label and mask.inside.size}
+        regions = sorted(regions, key=lambda each: -each.at_stake)[:MOST_OF_A_LABEL]
+        found += [_described(each, errors.mask, others, spacing) for each in regions]
+    # What one label lacks at a border, the other has too much of. That is one error.
+    borders = [each for each in found if each.code in ("border", "swapped")]
+
+    swapped = {each.label for each in found if each.code == "swapped"}
+    swapped &= {each.other for each in found if each.code == "swapped"}
+
+    def is_told(suspect: Suspect) -> bool:
+        if suspect.label in swapped:  # then its mask is another's, and says nothing of it
+            return suspect.code != "swapped"
+        shared = sum(shared_voxels(suspect.region, each.region) for each in borders if each.other == suspect.label)
+        return not suspect.is_missing and shared > BORDER_ABOVE * suspect.region.count
+
+    return sorted((each for each in found if not is_told(each)), key=lambda each: -each.at_stake)
+
+
+def _regions(label: str, errors: ErrorMap, is_missing: bool, spacing: tuple[float, float, float]) -> Iterator[Suspect]:
+    cells, tally = errors.cells, Tally.of(errors)
+    share, chance = (1 - errors.marked, errors.missing) if is_missing else (errors.marked, errors.excess)
+    along = min(cells.steps[0] * spacing[1] / spacing[0], 3)
+    density = ndimage.gaussian_filter(share * chance, (along, 1, 1), mode="nearest")
+    # A label that is missed whole is named by its likeliest place, however vague that is.
+    least = DENSE_ABOVE if errors.mask.inside.size or not tally.presence.any() else min(DENSE_ABOVE, density.max() / 2)
+    numbered, count = ndimage.label((density > least) & (share > 0.5))
+    wrong = share * chance * cells.voxels
+    stakes = np.bincount(numbered.ravel(), wrong.ravel(), count + 1) / max(tally.size, 1)
+    stakes *= 1 if tally.marked.any() else tally.presence.max()
+    for n in 1 + np.flatnonzero(stakes[1:] >= LEAST_STAKE):
+        whole = numbered == n
+        core = whole & (density >= density[whole].max() / 2)  # a sure error has a wide halo of doubt
+        region = cells.covered_by(core, errors.mask.shape)
+        code: Code = "missing_region" if is_missing else "excess_region"
+        yield Suspect(label, code, region, min(float(wrong[core].sum() / region.count), 1), float(stakes[n]))
+
+
+def _described(
+    suspect: Suspect, mask: Mask, others: Mapping[str, Mask], spacing: tuple[float, float, float]
+) -> Suspect:
+    region, slices = suspect.region, suspect.slices
+    areas = np.count_nonzero(region.inside, axis=(1, 2))
+    sections = np.array([np.count_nonzero(mask.at(n)) for n in slices])
+    if suspect.is_missing:
+        held = {name: shared_voxels(region, other) for name, other in others.items()}
+        if (other := max(held, key=held.__getitem__, default=None)) and held[other] > BORDER_ABOVE * region.count:
+            is_swapped = held[other] > SWAPPED_ABOVE * others[other].count
+            return replace(suspect, code="swapped" if is_swapped else "border", other=other)
+        if areas[sections == 0].sum() > WHOLE_SECTIONS_ABOVE * areas.sum():
+            code: Code = "maybe_missed" if mask.inside.size else "expected_here"
+            return _placed(replace(suspect, code=code), others, spacing)
+    elif areas.sum() > WHOLE_SECTIONS_ABOVE * sections.sum():
+        return _placed(replace(suspect, code="overshoot"), others, spacing)
+    index = slices[int((areas * (sections > 0)).argmax())]
+    return replace(suspect, side=_side(region.at(index), mask.at(index), spacing))
+
+
+def _placed(suspect: Suspect, others: Mapping[str, Mask], spacing: tuple[float, float, float]) -> Suspect:
+    """Beside the nearest other label on its main slice."""
+    here = suspect.region.at(suspect.main_slice)
+    shown = {name: section for name, mask in others.items() if (section := mask.at(suspect.main_slice)).any()}
+
+    def distance(name: str) -> float:
+        return float(np.linalg.norm((centroid(shown[name]) - centroid(here)) * spacing[1:]))
+
+    # One that surrounds it, as the myocardium does the ventricle, gives no direction.
+    radius = np.sqrt(here.sum() * spacing[1] * spacing[2] / np.pi)
+    other = min((name for name in shown if distance(name) > radius), key=distance, default=None)
+    return replace(suspect, other=other, side=_side(here, shown[other], spacing)) if other else suspect
+
+
+def _side(part: NDArray[np.bool_], whole: NDArray[np.bool_], spacing: tuple[float, float, float]) -> Side | None:
+    """None where it lies all around."""
+    offset = (centroid(part) - centroid(whole)) * spacing[1:]
+    radius = np.sqrt(whole.sum() * spacing[1] * spacing[2] / np.pi)
+    return side_towards(*offset) if np.linalg.norm(offset) > 0.4 * radius else None
