@@ -7,7 +7,7 @@ from statistics import fmean
 import numpy as np
 from scipy import ndimage
 
-from segbanana import Click, Session, Settings
+from segbanana import Box, Click, Session, Settings
 from segbanana.agent.rewards import valid_clicks
 from segbanana.evaluation.folds import Fold
 from segbanana.evaluation.metrics import dice_by_label
@@ -79,8 +79,19 @@ def user_clicks(folds: Sequence[Fold], *, from_supports: bool) -> str:
     return f"Dice {means}; rounds that lost over 0.01: {share((np.diff(curves) < -0.01).ravel().tolist())}"
 
 
+def user_boxes(folds: Sequence[Fold]) -> str:
+    """One tight box around each structure."""
+    scores = []
+    for case in (fold.query for fold in folds):
+        sides = {name: mask.box for name, mask in case.segmentation.masks.items() if mask.count}
+        boxes = [Box(k, tuple(s.start for s in box), tuple(s.stop - 1 for s in box)) for k, box in sides.items()]
+        scores.append(fmean(dice_by_label(Session(case.volume, boxes=boxes).run().segmentation, case).values()))
+    return f"Dice {fmean(scores):.3f}"
+
+
 WAYS = {
     "agent": agent_clicks,
+    "user-boxes": user_boxes,
     "user-corrects": lambda folds: user_clicks(folds, from_supports=True),
     "user-starts": lambda folds: user_clicks(folds, from_supports=False),
 }

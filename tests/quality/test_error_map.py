@@ -92,7 +92,7 @@ def test_a_label_that_every_support_has_is_not_confidently_absent():
     report = finished(planned(blind, blind, blind)).report
     assert (report["volumes_ml"]["spleen"], report["quality"]["spleen"]) == (0, pytest.approx(0.1, abs=0.05))
     assert codes(report) == [("spleen", "expected_here")]
-    assert "Spleen is not marked, but is probably there on slices" in report["slices"][12]["diagnosis"]
+    assert "Spleen is not marked, but is expected on slices" in report["slices"][12]["diagnosis"]
     assert report["slices"][0]["labels"]["spleen"]["quality"] is None
     assert finished(planned(blind, blind, blind, supports=0)).report["quality"]["spleen"] is None
     assert finished(planned(blind, blind, blind, supports=0, expected=["spleen"])).report["quality"]["spleen"] == 0.1
@@ -115,7 +115,7 @@ def test_nothing_is_doubted_on_or_beyond_a_slice_that_the_user_called_empty():
     assert {each["labels"]["liver"]["quality"] for each in result.report["slices"][15:]} == {None}
 
 
-@pytest.mark.parametrize(("prompts", "most"), [(1, 0.55), (5, 0.7), (50, 0.7)])
+@pytest.mark.parametrize(("prompts", "most"), [((1, 0), 0.42), ((0, 1), 0.6), ((50, 0), 0.6)])
 def test_a_label_from_clicks_alone_claims_no_more_than_was_measured(prompts, most):
     quality = finished(replace(agreed(), prompted={"liver": prompts})).report["quality"]
     assert quality["liver"] == pytest.approx(most, abs=0.002)
@@ -149,10 +149,12 @@ def test_the_map_lies_on_the_labelmaps_grid_and_can_be_had_for_one_label():
         ({}, []),
         (SHORT, [("liver", "maybe_missed")]),
         ({"liver": TRUTH["liver"] | LOBE}, [("liver", "excess_region")]),
+        ({"liver": TRUTH["liver"] & ~on_slices(TRUTH["liver"], 11, 13)}, [("liver", "gap")]),
+        ({"liver": TRUTH["liver"] | ball(12, 20, 95, 12, 4)}, [("liver", "island")]),
         ({"spleen": NOTHING}, [("spleen", "expected_here")]),
         ({"liver": TRUTH["spleen"], "spleen": TRUTH["liver"]}, [("liver", "swapped"), ("spleen", "swapped")]),
     ],
-    ids=["sound", "short", "leaking", "lost", "swapped"],
+    ids=["sound", "short", "leaking", "gapped", "stray", "lost", "swapped"],
 )
 def test_someone_elses_masks_are_judged_and_left_as_they_are(spoilt, named):
     result = finished(agreed(), masks := TRUTH | spoilt)

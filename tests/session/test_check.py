@@ -44,6 +44,7 @@ def test_against_supports_a_sound_mask_passes_and_swapped_labels_are_named():
         ("bright", "swapped", "dark"),
         ("dark", "swapped", "bright"),
     }
+    assert all(x["volume_ml"] <= swapped.report["volumes_ml"][x["other"]] for x in swapped.report["findings"])
     assert np.array_equal(swapped.segmentation.flatten(), SWAPPED.flatten())
 
 
@@ -52,8 +53,9 @@ def test_the_command_writes_the_report_and_changes_nothing_else(model):
     done = checked("swapped", "--model", model, "-o", "check.json", "--error-map")
     assert done.exit_code == 0, done.output
     assert "What is marked as dark on slices 1 to 4 is probably bright" in done.stdout
+    assert "See error 1." in done.stdout
     assert sorted(path.name for path in Path().glob("check*")) == ["check.errors.nrrd", "check.html", "check.json"]
-    assert json.loads(Path("check.json").read_bytes())["summary"].startswith("Checked bright and dark on 4 of 6")
+    assert json.loads(Path("check.json").read_bytes())["summary"].startswith("The mask has bright and dark on 4 of 6")
     errors = sitk.GetArrayFromImage(sitk.ReadImage("check.errors.nrrd")).T
     assert errors[TRUTH.flatten() > 0].mean() > 70 > 5 > errors[TRUTH.flatten() == 0].mean()
     assert {path: path.read_bytes() for path in before} == before
@@ -108,6 +110,7 @@ def test_a_batch_checks_a_cohort_and_puts_first_the_case_where_review_gains_most
     assert "Existing masks of bright and dark in 2 scans were checked" in page
     volumes = {(row["case"], row["label"]): row["volume_ml"] for row in table()}
     assert volumes["swapped", "dark"] == volumes["sound", "bright"]
+    assert {row["note"] for row in table() if row["label"]} == {"SegBanana checked this mask, and did not make it."}
     assert Path("out/cases/sound.errors.nrrd").is_file()
     assert "--click does not apply" in batch(f"scans --masks masks --model {model} -o out --click a:+1,1,1").stderr
 

@@ -3,7 +3,6 @@
 import sys
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from functools import reduce
 from io import TextIOWrapper
 
 from rich import progress as bar
@@ -127,12 +126,13 @@ def print_report(report: Report, extra_columns: Mapping[str, Mapping[str, float]
         say(f"\n{calls} calls cost ${usage['cost_usd']:.2f}; {usage['cached']} replies were cached.")
 
     findings = [each["diagnosis"] for each in report.get("findings", ())]
-    _print_list("Likely errors:", findings)
+    _print_list("Likely errors:", [f"{n}. {each}" for n, each in enumerate(findings, 1)])
     lines = []
     for entry in doubtful_slices(report["slices"]):
-        # Only what is new: a finding spans many slices.
-        rest = reduce(lambda text, told: text.replace(f"{told} ", ""), findings[:DOUBTS_SHOWN], entry["diagnosis"])
-        lines.append(f"slice {entry['index']} (quality {_number(entry['quality'])}): {rest}")
+        said = entry["diagnosis"].removesuffix(" Check this slice.")
+        for n, each in enumerate(findings[:DOUBTS_SHOWN], 1):  # a finding spans many slices
+            said = said.replace(each, f"See error {n}.")
+        lines.append(f"slice {entry['index']} (quality {_number(entry['quality'])}): {said}")
     _print_list("Check first:", lines)
 
 

@@ -39,7 +39,7 @@ class Mask:
         return cls(full.shape, box, np.array(full[box], dtype=bool, order="C"))
 
     @classmethod
-    def stacked(cls, sections: Mapping[int, "Mask"], shape: tuple[int, int, int]) -> "Mask":
+    def stacked(cls, sections: Mapping[int, "Mask"], shape: tuple[int, ...]) -> "Mask":
         """From slices across the first axis, without ever holding the whole volume."""
         sections = {index: section for index, section in sections.items() if section.inside.size}
         if (around := union(section.box for section in sections.values())) is None:

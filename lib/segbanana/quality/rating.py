@@ -21,6 +21,9 @@ from segbanana.settings import Settings
 from segbanana.volume.consistency import LEAST_PIXELS
 from segbanana.volume.segmented import Place, Segmented
 
+LEAST_STAKE, LEAST_STAKE_OF_OTHERS = 0.015, 0.04
+"""Of a finding. Someone else's mask is often better than the run's own, so only a gross error is held against it."""
+
 
 def rate(found: Segmented, names: Sequence[str], settings: Settings | None = None) -> Ratings:
     """With `settings`, masks that were made from supports are rated as the folds stored under them teach."""
@@ -35,7 +38,10 @@ def rate(found: Segmented, names: Sequence[str], settings: Settings | None = Non
         FoldStore(settings).calibration(found.supports, found.query) if settings and signals else Calibration()
     )
     maps = {name: with_odds_times(errors, calibration.factor(name)) for name, errors in maps.items()}
-    ratings, too_small = _ratings(found, found.masks, maps, facts), [k for k in _too_small(found) if k in names]
+    ratings, too_small = (
+        _ratings(found, found.masks, maps, facts, LEAST_STAKE),
+        [k for k in _too_small(found) if k in names],
+    )
     return replace(
         ratings,
         label_quality={name: None if name in too_small else each for name, each in ratings.label_quality.items()},
@@ -57,16 +63,20 @@ def rate_others(found: Segmented, judged: Mapping[str, Mask], names: Collection[
             maps[name] = estimated(against(evidence, belief, found, name, judged), found, name)
         verdicts = [Verdict("predicted" if mask.at(n).any() else "empty", None) for n in range(count)]
         facts[name] = Facts(verdicts, OUT_OF_DISTRIBUTION_QUALITY if name in found.out_of_distribution else 1)
-    return _ratings(found, judged, maps, facts)
+    return _ratings(found, judged, maps, facts, LEAST_STAKE_OF_OTHERS)
 
 
 def _ratings(
-    found: Segmented, masks: Mapping[str, Mask], maps: Mapping[str, ErrorMap], facts: Mapping[str, Facts]
+    found: Segmented,
+    masks: Mapping[str, Mask],
+    maps: Mapping[str, ErrorMap],
+    facts: Mapping[str, Facts],
+    least_stake: float,
 ) -> Ratings:
     slicing = found.query.slicing
     # Before the limits, which doubt a mask all over and point at nothing. On an unfamiliar scan, neither does the map.
     familiar = {name: errors for name, errors in maps.items() if name not in found.out_of_distribution}
-    suspects = find_suspects(familiar, masks, slicing.spacing)
+    suspects = find_suspects(familiar, masks, slicing.spacing, least_stake)
     maps = {name: at_most(errors, facts[name].limits, facts[name].most_quality) for name, errors in maps.items()}
     tallies = {
         name: (Tally.of(maps[name]) if name in maps else Tally.nothing(slicing.shape[0])).sighted(

@@ -9,28 +9,28 @@ from scipy import ndimage
 
 from segbanana.imaging.error_map import ErrorMap
 from segbanana.imaging.segmentation import Mask, shared_voxels
-from segbanana.imaging.shapes import Side, centroid, side_towards
+from segbanana.imaging.shapes import Side, centroid, numbered_components, side_towards
 from segbanana.quality.totals import Tally
 from segbanana.report.suspects import Code, Suspect
 
 DENSE_ABOVE = 0.2
 """The share of the voxels around a cell that are expected to be wrong. The rim of any outline stays under it."""
-LEAST_STAKE = 0.015
-"""In Dice, for its label."""
 MOST_OF_A_LABEL = 3
-BORDER_ABOVE, SWAPPED_ABOVE = 0.5, 0.6
-"""The share of a missing region that another label holds; and then the share of that label which lies in it."""
-WHOLE_SECTIONS_ABOVE = 0.6
-"""The share of a region that lies on slices where its label is unmarked, or of those slices' sections that it takes."""
+BORDER_ABOVE = 0.5
+"""The share of a missing region that another label holds."""
+MOST = 0.6
+"""From this share of a label, of its sections or of a piece, a region is spoken of as the whole."""
 
 
 def find_suspects(
-    maps: Mapping[str, ErrorMap], masks: Mapping[str, Mask], spacing: tuple[float, float, float]
+    maps: Mapping[str, ErrorMap], masks: Mapping[str, Mask], spacing: tuple[float, float, float], least_stake: float
 ) -> list[Suspect]:
-    """Those with the most at stake first."""
+    """Those with the most at stake first. `least_stake` is in Dice, for a region's own label."""
     found = []
     for label, errors in maps.items():
-        regions = [each for is_missing in (True, False) for each in _regions(label, errors, is_missing, spacing)]
+        regions = [
+            each for is_missing in (True, False) for each in _regions(label, errors, is_missing, spacing, least_stake)
+        ]
         others = {name: mask for name, mask in masks.items() if name != label and mask.inside.size}
         regions = sorted(regions, key=lambda each: -each.at_stake)[:MOST_OF_A_LABEL]
         found += [_described(each, errors.mask, others, spacing) for each in regions]
@@ -49,7 +49,9 @@ def find_suspects(
     return sorted((each for each in found if not is_told(each)), key=lambda each: -each.at_stake)
 
 
-def _regions(label: str, errors: ErrorMap, is_missing: bool, spacing: tuple[float, float, float]) -> Iterator[Suspect]:
+def _regions(
+    label: str, errors: ErrorMap, is_missing: bool, spacing: tuple[float, float, float], least_stake: float
+) -> Iterator[Suspect]:
     cells, tally = errors.cells, Tally.of(errors)
     share, chance = (1 - errors.marked, errors.missing) if is_missing else (errors.marked, errors.excess)
     along = min(cells.steps[0] * spacing[1] / spacing[0], 3)
@@ -60,7 +62,7 @@ def _regions(label: str, errors: ErrorMap, is_missing: bool, spacing: tuple[floa
     wrong = share * chance * cells.voxels
     stakes = np.bincount(numbered.ravel(), wrong.ravel(), count + 1) / max(tally.size, 1)
     stakes *= 1 if tally.marked.any() else tally.presence.max()
-    for n in 1 + np.flatnonzero(stakes[1:] >= LEAST_STAKE):
+    for n in 1 + np.flatnonzero(stakes[1:] >= least_stake):
         whole = numbered == n
         core = whole & (density >= density[whole].max() / 2)  # a sure error has a wide halo of doubt
         region = cells.covered_by(core, errors.mask.shape)
@@ -77,15 +79,41 @@ def _described(
     if suspect.is_missing:
         held = {name: shared_voxels(region, other) for name, other in others.items()}
         if (other := max(held, key=held.__getitem__, default=None)) and held[other] > BORDER_ABOVE * region.count:
-            is_swapped = held[other] > SWAPPED_ABOVE * others[other].count
-            return replace(suspect, code="swapped" if is_swapped else "border", other=other)
-        if areas[sections == 0].sum() > WHOLE_SECTIONS_ABOVE * areas.sum():
-            code: Code = "maybe_missed" if mask.inside.size else "expected_here"
+            shared = Mask.stacked({n: Mask.crop(region.at(n) & others[other].at(n)) for n in slices}, region.shape)
+            if shared.count > MOST * others[other].count:
+                return replace(suspect, code="swapped", other=other, region=shared)
+            if mask.inside.size:
+                return replace(suspect, code="border", other=other, region=shared)
+        if areas[sections == 0].sum() > MOST * areas.sum():
+            is_inner = mask.box[0].start < slices.start and slices.stop < mask.box[0].stop
+            code: Code = "gap" if is_inner else "maybe_missed" if mask.inside.size else "expected_here"
             return _placed(replace(suspect, code=code), others, spacing)
-    elif areas.sum() > WHOLE_SECTIONS_ABOVE * sections.sum():
+    elif shared_voxels(region, mask) > MOST * mask.count:
+        return replace(suspect, code="misplaced")
+    elif areas.sum() > MOST * sections.sum():
         return _placed(replace(suspect, code="overshoot"), others, spacing)
     index = slices[int((areas * (sections > 0)).argmax())]
+    if not suspect.is_missing and (rest := _without_pieces(mask, region)) is not None:
+        # Seen along the slices, since the piece may share none with the rest.
+        side = _side(_shadow(region), _shadow(rest), spacing)
+        return replace(suspect, code="island", side=side)
     return replace(suspect, side=_side(region.at(index), mask.at(index), spacing))
+
+
+def _without_pieces(mask: Mask, region: Mask) -> Mask | None:
+    """The rest of the mask, if the region is most of some separate pieces of it."""
+    numbered, sizes = numbered_components(mask.inside)
+    touched = numbered[region.full()[mask.box] & mask.inside]
+    pieces = np.unique(touched)
+    if len(pieces) == len(sizes) or touched.size <= MOST * sizes[pieces - 1].sum():
+        return None
+    return Mask(mask.shape, mask.box, mask.inside & ~np.isin(numbered, pieces))
+
+
+def _shadow(mask: Mask) -> NDArray[np.bool_]:
+    section = np.zeros(mask.shape[1:], dtype=bool)
+    section[mask.box[1:]] = mask.inside.any(axis=0)
+    return section
 
 
 def _placed(suspect: Suspect, others: Mapping[str, Mask], spacing: tuple[float, float, float]) -> Suspect:

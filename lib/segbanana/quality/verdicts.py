@@ -24,8 +24,9 @@ DISAGREEING_QUALITY, ABSENT_IN_GAP, ABSENT_IF_UNTRIED = 0.8, 0.3, 0.6
 """Limits for what the map was too seldom fitted on: a slice that defies both neighbours, or that was never tried."""
 DRIFT, DRIFT_KEEPS, DRIFT_NOTED_ABOVE = 0.4, 0.6, 0.2
 """Quality lost for each crop's side beyond the drawn slices; the least that is left; and the loss that is told."""
-DICE_BY_PROMPTS = {False: ((1, 3, 5), (0.55, 0.65, 0.7)), True: ((1, 3, 5), (0.75, 0.86, 0.89))}
+DICE_BY_PROMPTS = {False: ((1, 3, 5), (0.42, 0.53, 0.6)), True: ((1, 3, 5), (0.75, 0.86, 0.89))}
 """Of a label that came from clicks and boxes alone, in a volume or else in a 2D image. See docs/benchmarks.md."""
+CLICKS_A_BOX = 5
 
 
 @dataclass(frozen=True)
@@ -56,7 +57,8 @@ def facts_of(found: Segmented, labels: Sequence[str]) -> dict[str, Facts]:
     holding = {label: each for each in starmap(_Finished, found.rois) for label in each.roi.labels}
     for label in labels:
         verdicts = [_verdict(found, holding.get(label), label, index) for index in range(count)]
-        prompts = found.prompted.get(label)
+        clicks, boxes = found.prompted.get(label, (0, 0))
+        prompts = clicks + CLICKS_A_BOX * boxes
         facts[label] = Facts(verdicts, float(np.interp(prompts, *DICE_BY_PROMPTS[count == 1])) if prompts else 1)
     return facts
 

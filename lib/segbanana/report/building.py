@@ -58,7 +58,7 @@ def build_report(
         found = [name for name in quality if output.masks[renamed.get(name, name)].count]
         summary = [
             *unlike,
-            summarise(slices, quality, found, slicing.plane, "Checked" if run.is_check else "Segmented"),
+            summarise(slices, quality, found, slicing.plane, run.is_check),
         ]
     else:  # a label with no mask has no quality, and left in, it would be summed up as not found
         marked = {name: each for name, each in quality.items() if each is not None}

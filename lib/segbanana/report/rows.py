@@ -3,10 +3,11 @@
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from itertools import groupby
-from typing import Any
+from typing import Any, get_args
 
 from segbanana.imaging.slicing import PLANES, Plane
 from segbanana.report.schema import DOUBT_BELOW, LabelEntry, SliceEntry, is_doubtful
+from segbanana.report.suspects import Code
 
 GRADES = {
     "doubtful": "doubtful",
@@ -38,7 +39,9 @@ def label_grade(entry: LabelEntry | None) -> str:
         return "empty"
     if entry["status"] in ("drawn", "failed", "skipped"):
         return entry["status"]
-    return quality_grade(entry["quality"])
+    if set(entry["findings"]) & set(get_args(Code)) or quality_grade(entry["quality"]) == "doubtful":
+        return "doubtful"
+    return "empty" if entry["status"] == "empty" else quality_grade(entry["quality"])
 
 
 def quality_grade(quality: float | None) -> str:
@@ -53,7 +56,7 @@ def slice_grade(entry: SliceEntry) -> str:
         return "skipped"
     if "drawn" in grades and grades <= {"drawn", "empty", "skipped"}:
         return "drawn"
-    return "doubtful" if is_doubtful(entry) else quality_grade(entry["quality"])
+    return "doubtful" if is_doubtful(entry) else "empty" if entry["quality"] is None or grades == {"empty"} else "good"
 
 
 def label_runs(slices: Iterable[SliceEntry], name: str) -> list[Run]:

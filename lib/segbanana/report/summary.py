@@ -12,7 +12,7 @@ def summarise(
     quality: Mapping[str, float | None],
     found: Sequence[str],
     plane: str,
-    verb: str = "Segmented",
+    is_check: bool = False,
 ) -> str:
     sentences = []
     shown = sum(
@@ -20,16 +20,18 @@ def summarise(
     )
     if found:
         where = f" on {shown} of {len(slices)} {plane} slices" if len(slices) > 1 else ""
-        sentences.append(f"{verb} {_listed(found)}{where}.")
+        sentences.append(f"{'The mask has' if is_check else 'Segmented'} {_listed(found)}{where}.")
     if missing := [label for label in quality if label not in found]:
-        sentences.append(f"Found no {_listed(missing, 'or')}.")
+        sentences.append(f"{'The mask has' if is_check else 'Found'} no {_listed(missing, 'or')}.")
     if weak := [label for label in found if (quality[label] or 0) < DOUBT_BELOW]:
         sentences.append(f"The critic doubts {_listed(weak)} as a whole.")
     doubtful = [str(entry["index"]) for entry in doubtful_slices(slices)]
     if len(slices) > 1 and doubtful:
         count, gain = len(doubtful), review_gain(slices)
         worth = f"{count} slices are worth checking" if count > 1 else f"Slice {doubtful[0]} is worth checking"
-        sentences.append(worth + (f", for about {gain:.2f} Dice." if gain >= LEAST_GAIN else "."))
+        sentences.append(
+            worth + (f", which should add about {gain:.2f} to the mean Dice." if gain >= LEAST_GAIN else ".")
+        )
         sentences += [f"Start with slices {_listed(doubtful[:MOST_NAMED])}."] * (count > 1)
     elif len(slices) > 1 and found:
         sentences.append("No slice is doubtful.")

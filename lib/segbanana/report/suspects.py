@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass
-from typing import Literal
+from typing import Literal, get_args
 
 import numpy as np
 
@@ -12,22 +12,27 @@ from segbanana.imaging.slicing import Slicing
 from segbanana.imaging.volume import Volume
 from segbanana.report.schema import FindingEntry
 
-Code = Literal["missing_region", "maybe_missed", "expected_here", "border", "swapped", "excess_region", "overshoot"]
-PROBABLY_FROM = 0.6
+Lack = Literal["missing_region", "maybe_missed", "gap", "expected_here", "border", "swapped"]
+Code = Literal[Lack, "excess_region", "overshoot", "island", "misplaced"]
+PROBABLY_FROM = 0.7
 _SENTENCES: dict[Code, tuple[str, str]] = {
     "missing_region": ("{Label} may reach further{towards}{on}", "{Label} probably reaches further{towards}{on}"),
-    "excess_region": ("{Label} may reach too far{towards}{on}", "{Label} probably reaches too far{towards}{on}"),
     "maybe_missed": ("{Label} may go on into {slices}{beside}", "{Label} probably goes on into {slices}{beside}"),
-    "overshoot": ("{Label} may not belong on {slices}{beside}", "{Label} probably does not belong on {slices}{beside}"),
-    "expected_here": (
-        "{Label} is not marked, but may be there{on}{beside}",
-        "{Label} is not marked, but is probably there{on}{beside}",
-    ),
+    "gap": ("{Label} may be missing{on}{beside}", "{Label} is probably missing{on}{beside}"),
+    # Never "probably there": nothing here can know of surgery.
+    "expected_here": ("{Label} is not marked, but is expected{on}{beside}",) * 2,
     "border": (
-        "The border between {label} and {other} is doubtful{on}, and {label} may reach further",
-        "The border between {label} and {other} is probably off{on}, so that {label} reaches further",
+        "The border between {label} and {other} is doubtful{on}, where {label} may need to reach further",
+        "The border between {label} and {other} is probably off{on}, where {label} should reach further",
     ),
     "swapped": ("What is marked as {other}{on} may be {label}", "What is marked as {other}{on} is probably {label}"),
+    "excess_region": ("{Label} may reach too far{towards}{on}", "{Label} probably reaches too far{towards}{on}"),
+    "overshoot": ("{Label} may not belong on {slices}{beside}", "{Label} probably does not belong on {slices}{beside}"),
+    "island": (
+        "A separate piece of {label}{towards}{on} may not belong",
+        "A separate piece of {label}{towards}{on} probably does not belong",
+    ),
+    "misplaced": ("Most of the mask of {label} may be wrong", "Most of the mask of {label} is probably wrong"),
 }
 _RELATIONS = {
     "the patient's front": "anterior to",
@@ -57,7 +62,7 @@ class Suspect:
 
     @property
     def is_missing(self) -> bool:
-        return self.code not in ("excess_region", "overshoot")
+        return self.code in get_args(Lack)
 
     @property
     def slices(self) -> range:
@@ -88,7 +93,7 @@ def finding_entry(suspect: Suspect, volume: Volume, slicing: Slicing, renamed: M
         slices=slices,
         on=f" on {slices}" * (slicing.shape[0] > 1),
         towards=f" towards {side}" if side else "",
-        beside=f", {_RELATIONS.get(side, f'to {side} of')} {other}" if side and other else "",
+        beside=_beside(side, other) if side and other else "",
     )
     return FindingEntry(
         label=str(label),
@@ -101,6 +106,10 @@ def finding_entry(suspect: Suspect, volume: Volume, slicing: Slicing, renamed: M
         at_stake=round(suspect.at_stake, 4),
         diagnosis=f"{sentence}: about {size}.",
     )
+
+
+def _beside(side: str, other: str) -> str:
+    return f", {_RELATIONS[side]} {other}" if side in _RELATIONS else f", beside {other} towards {side}"
 
 
 def capital(text: str) -> str:

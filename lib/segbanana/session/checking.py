@@ -45,7 +45,7 @@ class Checking(Session):
             where = Path(labelmap).name if isinstance(labelmap, str | os.PathLike) else "The labelmap"
             raise InputError(
                 f"{where}: it holds {', '.join(own)}, but only {', '.join(checked)} can be checked.\n"
-                "Give its labels the same values or names."
+                "Give its labels those names or, if its file holds no names, their values."
             )
         # A label that it lacks is checked too: to miss a structure whole is the worst error.
         self._table = with_unique_values([*own.values(), *(x for name, x in checked.items() if name not in own)])

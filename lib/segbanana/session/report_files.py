@@ -38,7 +38,9 @@ def check_report_files(path: Path, error_map: bool, overwrite: bool, inputs: Seq
             raise InputError(f"{file} is a folder or an input of this run, and is never replaced. Choose another name.")
         if file not in own and not overwrite:
             raise InputError(
-                f"{file} exists, and no check wrote it. Choose another name, or give ", Flag("--overwrite"), "."
+                f"{file} exists, and no check wrote it as it is. Choose another name, or give ",
+                Flag("--overwrite"),
+                ".",
             )
 
 

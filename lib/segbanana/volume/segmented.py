@@ -74,8 +74,8 @@ class Segmented:
     priors: Mapping[str, Prior] = field(default_factory=dict)
     expected: Collection[str] = ()
     """The labels that all of a fitted model's cases have, and that no support shows."""
-    prompted: Mapping[str, int] = field(default_factory=dict)
-    """The labels that came from clicks and boxes alone, each with its number of them."""
+    prompted: Mapping[str, tuple[int, int]] = field(default_factory=dict)
+    """The labels that came from clicks and boxes alone, each with its numbers of the two."""
     left_out: Mapping[str, Mask] = field(default_factory=dict)
     """Of a label that was asked for on one side only: the other side."""
 

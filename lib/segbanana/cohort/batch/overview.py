@@ -21,6 +21,7 @@ from segbanana.tables import csv_bytes
 
 COLUMNS = (*MEASURED, "status", "quality", "calibrated", "labelmap", "source", "note", "schema")
 SCHEMA = 1
+CHECKED = "SegBanana checked this mask, and did not make it."
 _ORDER: tuple[Status, ...] = ("failed", "partial", "done", "corrected", "waiting")
 
 _TEMPLATES = Environment(loader=PackageLoader("segbanana.report"), autoescape=True, undefined=StrictUndefined)
@@ -66,6 +67,7 @@ class Standing:
         record, frames = self.record, {frame.frame: frame for frame in self.rated}
         warnings = self.saved.warnings if self.saved else []
         notes = [record.note, *(each for each in (OWN_SUPPORT, OWN_TRAINING) if each in warnings)]
+        notes += [CHECKED] * bool(self.saved and self.saved.method.checked)
         if slices := self.saved and self.saved.method.slices:
             notes.append("Only slices {} to {} were segmented.".format(*slices))
         note = " ".join(notes).strip()

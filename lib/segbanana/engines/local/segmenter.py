@@ -68,7 +68,8 @@ class LocalSegmenter:
         """The ROIs as they now stand."""
         work, (masks, rois) = self._work, self._assembler.assemble(labels, guidance)
         expected = [k for k, label in work.learnt.items() if label.always_present and not work.is_supported(k)]
-        marked = [click.label for click in guidance.clicks] + [box.label for box in guidance.boxes]
+        clicks, boxes = Counter(x.label for x in guidance.clicks), Counter(x.label for x in guidance.boxes)
+        unguided = [k for k in clicks + boxes if not (guidance.drawn.shows(k) or self._follower.can_find(k))]
         return Segmented(
             query=work.query,
             supports=work.supports,
@@ -81,7 +82,7 @@ class LocalSegmenter:
             log=replace(self._toolkit.log(), warnings=self._missing(masks, expected)),
             priors=dict(work.priors),
             expected=expected,
-            prompted=Counter(k for k in marked if not (guidance.drawn.shows(k) or self._follower.can_find(k))),
+            prompted={label: (clicks[label], boxes[label]) for label in unguided},
         )
 
     def _missing(self, masks: Mapping[str, Mask], expected: Sequence[str]) -> list[str]:
