@@ -86,7 +86,7 @@ def test_supports_and_a_model_each_bring_their_labels_and_both_vote_on_a_shared_
         scan, truth = patient(seed)
         return support(scan, make_segmentation(scan.grid, DARK=(1, truth.masks["dark"].full())))
 
-    voters, pooled = defaultdict(set), critic._pooled_votes
+    voters, pooled = defaultdict(set), critic.pooled_votes
 
     def recorded(pool):
         for name, vote in (votes := pooled(pool)).items():
@@ -94,7 +94,7 @@ def test_supports_and_a_model_each_bring_their_labels_and_both_vote_on_a_shared_
                 voters[label].add(name)
         return votes
 
-    monkeypatch.setattr(critic, "_pooled_votes", recorded)
+    monkeypatch.setattr(critic, "pooled_votes", recorded)
     monkeypatch.setattr("segbanana.engines.local.training_set.FEW_SLICES", 0)  # augmenting would triple the time
     found = segment(SCAN, model=model, supports=SupportSet.of(map(renamed, (1, 2))))
     assert voters["DARK"] == {"network", "regression", "memory", "registration"}

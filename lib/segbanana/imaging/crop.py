@@ -2,12 +2,14 @@
 
 import math
 from dataclasses import dataclass
+from itertools import product
 
 import numpy as np
 from numpy.typing import NDArray
 from PIL import Image
 from scipy import ndimage
 
+from segbanana.imaging.segmentation import bounding_box
 from segbanana.imaging.windowing import FULL_RANGE, Window
 
 CANVAS = 224
@@ -71,7 +73,16 @@ class Crop:
         size = len(probability)
         finer = size * min(self.spacing) / self.side
         probability = ndimage.gaussian_filter(probability.astype(np.float32), _antialiasing(finer))
-        return _resample(probability, np.linalg.inv(self.canvas_to_slice(size)), self.shape, Image.Resampling.BILINEAR)
+        on_slice, to_slice = np.zeros(self.shape, dtype=np.float32), self.canvas_to_slice(size)
+        # Only the pixels that it reaches are worked out: a label often fills little of a large slice.
+        reach = np.array([*product(*((side.start - 1, side.stop + 1) for side in bounding_box(probability)), [1])])
+        corners = to_slice[:2] @ reach.T
+        start, stop = (np.clip(x, 0, self.shape).astype(int) for x in (corners.min(axis=1), corners.max(axis=1) + 1))
+        if (start < stop).all():
+            matrix = np.linalg.inv(to_slice) @ [[1, 0, start[0]], [0, 1, start[1]], [0, 0, 1]]
+            part = _resample(probability, matrix, tuple(stop - start), Image.Resampling.BILINEAR)
+            on_slice[*map(slice, start, stop)] = part
+        return on_slice
 
     def _part(self, array: NDArray, size: int) -> tuple[NDArray, NDArray[np.float64]]:
         """Only what the canvas draws on, as slices can be large; and the matrix from the canvas to that part."""

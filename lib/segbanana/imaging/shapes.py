@@ -32,8 +32,11 @@ def argmax_labels(
     }
     if rivals := [label for label in probabilities if label not in overlapping]:
         stacked = np.stack([probabilities[label] for label in rivals])
-        winner, taken = stacked.argmax(axis=0), stacked.max(axis=0) > BACKGROUND_LEVEL - stacked.sum(axis=0)
-        masks |= {label: taken & (winner == n) for n, label in enumerate(rivals)}
+        highest = stacked.max(axis=0)
+        taken = highest > BACKGROUND_LEVEL - stacked.sum(axis=0)
+        for label, probability in zip(rivals, stacked, strict=True):  # argmax across the first axis is far slower
+            masks[label] = taken & (probability == highest)
+            taken ^= masks[label]
     return masks
 
 
@@ -45,8 +48,9 @@ def components(mask: NDArray[np.bool_], least: float = 0) -> list[NDArray[np.boo
 
 def numbered_components(mask: NDArray[np.bool_]) -> tuple[NDArray[np.int32], NDArray[np.int64]]:
     """Parts numbered from 1, corners touching, and their sizes."""
-    numbered, count = ndimage.label(mask, np.ones((3,) * mask.ndim))
-    return numbered, np.bincount(numbered.ravel(), minlength=count + 1)[1:]
+    numbered, box = np.zeros(mask.shape, dtype=np.int32), bounding_box(mask)
+    numbered[box], count = ndimage.label(mask[box], np.ones((3,) * mask.ndim))
+    return numbered, np.bincount(numbered[box][mask[box]], minlength=count + 1)[1:]
 
 
 def holes(mask: NDArray[np.bool_]) -> NDArray[np.bool_]:

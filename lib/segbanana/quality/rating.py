@@ -90,15 +90,14 @@ def _ratings(
         {name: _verdict(name, n, facts[name].verdicts[n], tallies[name], stakes[name][n], suspects) for name in facts}
         for n in range(slicing.shape[0])
     ]
+    expected = set(found.expected) - found.query.annotation.known.keys()  # unless the user has had a say
     stated = {n for each in facts.values() for n, quality in each.limits.items() if quality < DOUBT_BELOW}
     return Ratings(
         verdicts=verdicts,
         slice_quality=[rounded(slice_quality(list(each.values()))) for each in verdicts],
         at_stake=at_stake.tolist(),
         to_check=worth_checking(at_stake) | {each.main_slice for each in suspects} | stated,
-        label_quality={
-            k: rounded(_label_quality(tally, facts[k], k in found.expected)) for k, tally in tallies.items()
-        },
+        label_quality={k: rounded(_label_quality(tally, facts[k], k in expected)) for k, tally in tallies.items()},
         suspects=suspects,
         errors=ErrorMaps(slicing, maps),
         out_of_distribution=bool(found.out_of_distribution),
