@@ -63,7 +63,7 @@ def save_report(page: Path) -> None:
         flags += ["--hide-scrollbars", "--window-size=1000,1400", f"--screenshot={scratch}/page.png"]
         subprocess.run([chromium, *flags, page.resolve().as_uri()], check=True, capture_output=True)
         with Image.open(f"{scratch}/page.png") as picture:
-            save("report.png", picture)
+            picture.convert("RGB").save(HERE / "report.png", optimize=True)  # 256 colours would tint the scan
 
 
 def main(folder: Path) -> None:
