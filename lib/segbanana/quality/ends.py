@@ -39,6 +39,11 @@ def carried_on(evidence: Evidence, presence: NDArray[np.float64]) -> Field:
     return sections * (CARRIED_ON * presence[:, None, None]).astype(np.float32)
 
 
+def nearest_slices(is_chosen: NDArray[np.bool_]) -> NDArray[np.intp]:
+    """For each slice, the nearest of the chosen ones."""
+    chosen = np.flatnonzero(is_chosen)
+    return chosen[np.abs(chosen - np.arange(len(is_chosen))[:, None]).argmin(axis=1)]
+
+
 def _nearest_marked(evidence: Evidence) -> NDArray[np.intp]:
-    marked = np.flatnonzero(evidence.marked.any(axis=(1, 2)))
-    return marked[np.abs(marked - np.arange(len(evidence.marked))[:, None]).argmin(axis=1)]
+    return nearest_slices(evidence.marked.any(axis=(1, 2)))

@@ -14,6 +14,7 @@ from segbanana.imaging.cells import Cells, Field
 from segbanana.imaging.segmentation import Mask, bounding_box, union
 from segbanana.imaging.shapes import BACKGROUND_LEVEL, soft_dice
 from segbanana.quality.atlas import Atlas
+from segbanana.quality.critic import LEAST_PIXELS
 from segbanana.volume.regularise import Regularised
 from segbanana.volume.roi import Roi
 from segbanana.volume.segmented import Segmented
@@ -24,8 +25,8 @@ CELLS_ACROSS, CELLS_THROUGH, MOST_CELLS = 32, 3, 2_000_000
 """Across a label's width; at least through its thickness; and in all, which comes first."""
 MARGIN_ACROSS, MARGIN_ALONG, MARGIN_OF_A_TUBE = 0.25, 0.15, 0.2
 """Shares of a label's width and of its length. The last is added for each unit of its `elongation`."""
-SEEN_ABOVE, LEAST_PIXELS = 100, 12
-"""Of a vote, from 0 to 255; and of a vote on one slice, under which it is noise."""
+SEEN_ABOVE = 100
+"""Of a vote, from 0 to 255."""
 
 
 @dataclass(frozen=True, eq=False)

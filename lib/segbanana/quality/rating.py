@@ -38,10 +38,8 @@ def rate(found: Segmented, names: Sequence[str], settings: Settings | None = Non
         FoldStore(settings).calibration(found.supports, found.query) if settings and signals else Calibration()
     )
     maps = {name: with_odds_times(errors, calibration.factor(name)) for name, errors in maps.items()}
-    ratings, too_small = (
-        _ratings(found, found.masks, maps, facts, LEAST_STAKE),
-        [k for k in _too_small(found) if k in names],
-    )
+    ratings = _ratings(found, found.masks, maps, facts, LEAST_STAKE)
+    too_small = [name for name in _too_small(found) if name in names]
     return replace(
         ratings,
         label_quality={name: None if name in too_small else each for name, each in ratings.label_quality.items()},
@@ -128,9 +126,8 @@ def _signals(evidence: Evidence, errors: ErrorMap, facts: Facts) -> Iterator[tup
     """What a calibration learns from, as `SIGNALS` names them, for each slice that the local engine made."""
     tally = Tally.of(errors)
     for index, marked, fused in zip(evidence.cells.slices, evidence.marked, evidence.fused, strict=True):
-        if facts.verdicts[index].status == "predicted" and not {"clicked", "second_opinion"} & {
-            *facts.verdicts[index].codes
-        }:
+        known = facts.verdicts[index]
+        if known.status == "predicted" and not {"clicked", "second_opinion"} & set(known.codes):
             sharpness = 2 * np.minimum(marked, fused).sum() / (marked + fused).sum()
             values = tally.slice_quality(index) or 0, sharpness, np.sqrt(tally.marked[index] / tally.marked.max())
             yield index, tuple(round(float(each), 4) for each in values)

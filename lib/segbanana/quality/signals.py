@@ -8,6 +8,7 @@ from scipy import ndimage
 
 from segbanana.imaging.cells import Field
 from segbanana.imaging.shapes import BACKGROUND_LEVEL, soft_dice
+from segbanana.quality.ends import nearest_slices
 from segbanana.quality.evidence import Evidence, thickness
 
 NEGLIGIBLE_BELOW = 0.03
@@ -62,9 +63,9 @@ class Signals:
 
     # What the mask's own shape says.
 
-    @property
+    @cached_property
     def depth(self) -> Field:
-        return _logit(self._smooth)
+        return _logit(self._blurred(self._marked, self._reach))
 
     @property
     def next_slices(self) -> Field:
@@ -172,10 +173,6 @@ class Signals:
         return self._evidence.votes.max(axis=0)
 
     @cached_property
-    def _smooth(self) -> Field:
-        return self._blurred(self._marked, self._reach)
-
-    @cached_property
     def _wide(self) -> Field:
         return self._blurred(self._marked, 3 * self._reach)
 
@@ -190,8 +187,7 @@ class Signals:
 
     @cached_property
     def _nearest_solid(self) -> NDArray[np.intp]:
-        solid = np.flatnonzero(self._areas >= SOLID_ABOVE * self._areas.max())
-        return solid[np.abs(solid - np.arange(len(self._areas))[:, None]).argmin(axis=1)]
+        return nearest_slices(self._areas >= SOLID_ABOVE * self._areas.max())
 
     @cached_property
     def _continued(self) -> Field:

@@ -7,6 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy import ndimage
 
+from segbanana.imaging.cells import Field
 from segbanana.imaging.error_map import ErrorMap
 from segbanana.imaging.segmentation import Mask, shared_voxels
 from segbanana.imaging.shapes import Side, centroid, numbered_components, side_towards
@@ -28,9 +29,7 @@ def find_suspects(
     """Those with the most at stake first. `least_stake` is in Dice, for a region's own label."""
     found = []
     for label, errors in maps.items():
-        regions = [
-            each for is_missing in (True, False) for each in _regions(label, errors, is_missing, spacing, least_stake)
-        ]
+        regions = list(_regions(label, errors, spacing, least_stake))
         others = {name: mask for name, mask in masks.items() if name != label and mask.inside.size}
         regions = sorted(regions, key=lambda each: -each.at_stake)[:MOST_OF_A_LABEL]
         found += [_described(each, errors.mask, others, spacing) for each in regions]
@@ -50,24 +49,29 @@ def find_suspects(
 
 
 def _regions(
-    label: str, errors: ErrorMap, is_missing: bool, spacing: tuple[float, float, float], least_stake: float
+    label: str, errors: ErrorMap, spacing: tuple[float, float, float], least_stake: float
 ) -> Iterator[Suspect]:
     cells, tally = errors.cells, Tally.of(errors)
-    share, chance = (1 - errors.marked, errors.missing) if is_missing else (errors.marked, errors.excess)
     along = min(cells.steps[0] * spacing[1] / spacing[0], 3)
-    density = ndimage.gaussian_filter(share * chance, (along, 1, 1), mode="nearest")
-    # A label that is missed whole is named by its likeliest place, however vague that is.
-    least = DENSE_ABOVE if errors.mask.inside.size or not tally.presence.any() else min(DENSE_ABOVE, density.max() / 2)
-    numbered, count = ndimage.label((density > least) & (share > 0.5))
-    wrong = share * chance * cells.voxels
-    stakes = np.bincount(numbered.ravel(), wrong.ravel(), count + 1) / max(tally.size, 1)
-    stakes *= 1 if tally.marked.any() else tally.presence.max()
-    for n in 1 + np.flatnonzero(stakes[1:] >= least_stake):
-        whole = numbered == n
-        core = whole & (density >= density[whole].max() / 2)  # a sure error has a wide halo of doubt
-        region = cells.covered_by(core, errors.mask.shape)
-        code: Code = "missing_region" if is_missing else "excess_region"
-        yield Suspect(label, code, region, min(float(wrong[core].sum() / region.count), 1), float(stakes[n]))
+    sides: dict[Code, tuple[Field, Field]] = {
+        "missing_region": (1 - errors.marked, errors.missing),
+        "excess_region": (errors.marked, errors.excess),
+    }
+    for code, (share, chance) in sides.items():
+        density = ndimage.gaussian_filter(share * chance, (along, 1, 1), mode="nearest")
+        # A label that is missed whole is named by its likeliest place, however vague that is.
+        least = (
+            DENSE_ABOVE if errors.mask.inside.size or not tally.presence.any() else min(DENSE_ABOVE, density.max() / 2)
+        )
+        numbered, count = ndimage.label((density > least) & (share > 0.5))
+        wrong = share * chance * cells.voxels
+        stakes = np.bincount(numbered.ravel(), wrong.ravel(), count + 1) / max(tally.size, 1)
+        stakes *= 1 if tally.marked.any() else tally.presence.max()
+        for n in 1 + np.flatnonzero(stakes[1:] >= least_stake):
+            whole = numbered == n
+            core = whole & (density >= density[whole].max() / 2)  # a sure error has a wide halo of doubt
+            region = cells.covered_by(core, errors.mask.shape)
+            yield Suspect(label, code, region, min(float(wrong[core].sum() / region.count), 1), float(stakes[n]))
 
 
 def _described(

@@ -13,12 +13,10 @@ from segbanana.agent.trajectory import Trajectory
 from segbanana.datasets.case import SupportCase
 from segbanana.errors import InputError, SegBananaError
 from segbanana.imaging.identity import scan_id
-from segbanana.imaging.segmentation import Segmentation
 from segbanana.imaging.slicing import Slicing
 from segbanana.imaging.view import View
-from segbanana.imaging.volume import Volume
 from segbanana.quality.calibration import METHOD
-from segbanana.report.schema import Report
+from segbanana.session.outputs import Savable
 from segbanana.session.trajectories.rows import Pictures, Row, TrajectoryRows, rating_rows
 
 FORMAT, VERSION = "segbanana-trajectories", 1
@@ -33,15 +31,7 @@ class History:
     passes: tuple[tuple[View, Trajectory], ...]
 
 
-class Exportable(Protocol):
-    """A `Result`, which exports itself and so cannot be imported here."""
-
-    @property
-    def volume(self) -> Volume: ...
-    @property
-    def segmentation(self) -> Segmentation: ...
-    @property
-    def report(self) -> Report: ...
+class Exportable(Savable, Protocol):
     @property
     def history(self) -> History | None: ...
 
