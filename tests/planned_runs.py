@@ -18,6 +18,7 @@ from segbanana.imaging.shapes import argmax_labels
 from segbanana.imaging.slicing import Slicing
 from segbanana.imaging.volume import Volume
 from segbanana.quality.critic import MeasuringCritic
+from segbanana.quality.rating import judge, judge_others
 from segbanana.session.finishing import finish
 from segbanana.volume.regularise import regularise
 from segbanana.volume.roi import Roi
@@ -80,11 +81,14 @@ def segmented(roi, query, supports=(), priors=None):
     result = regularise(roi, priors, fusion=lambda *_: {})
     slices = [argmax_labels(result.probabilities[n]) for n in roi.wanted]
     masks = {name: Mask.crop(np.array([each[name] for each in slices])) for name in roi.labels}
-    return Segmented(query, supports, (), roi.wanted, masks, [(roi, result)], {}, frozenset(), RunLog(), priors=priors)
+    return Segmented(query, supports, (), roi.wanted, masks, [(roi, result)], frozenset(), RunLog(), priors=priors)
 
 
-def finished(found, judged=None):
-    """With `judged`, a check of those masks."""
-    labels = [Label(name, value) for value, name in enumerate(judged or found.masks, 1)]
-    given = {"settings": Settings(), "calibratable": False, "target": None, "warnings": (), "usage": {}, "inputs": ()}
-    return finish(found, labels, **given, judged=judged and {name: Mask.crop(mask) for name, mask in judged.items()})
+def finished(found, others=None, judged=None):
+    """With `others`, a check of those masks."""
+    if others:
+        judged = judge_others(found, {name: Mask.crop(mask) for name, mask in others.items()}, found.masks)
+    judged = judged or judge(found, list(found.masks))
+    labels = [Label(name, value) for value, name in enumerate(judged, 1)]
+    given = {"settings": Settings(), "target": None, "warnings": (), "usage": {}, "inputs": ()}
+    return finish(found, judged, labels, **given, is_check=bool(others))

@@ -15,8 +15,10 @@ from segbanana import Settings
 from segbanana.imaging.segmentation import dice
 from segbanana.quality import estimating
 from segbanana.quality.calibration import Calibration, FoldStore
+from segbanana.quality.mending import mended
 from segbanana.quality.rating import rate
 
+from .damage import UNSEEN, damaged
 from .fitting import USED, Problem, samples_of
 from .records import WAYS, Record, record, records
 from .scoring import Scores, checked
@@ -65,6 +67,24 @@ def check(runs: Sequence[Record]) -> str:
     return "; ".join(f"{k} {counts[k, True]}/{counts[k, True] + counts[k, False]}" for k in kinds)
 
 
+def mend(runs: Sequence[Record]) -> str:
+    """What `--initial` does, with no marks, to the reference and to a damaged copy of it."""
+    random, changes = np.random.default_rng(0), dict[str, list[tuple[float, float]]]()
+    for run in runs:
+        truth, spacing = {k: x for k, x in run.truth.items() if x.count}, np.array(run.found.query.slicing.spacing)
+        kinds = random.choice([name for name, damage in UNSEEN.items() if damage], len(truth))
+        spoilt = {k: damaged(truth, k, UNSEEN[kind], spacing, random)[k] for k, kind in zip(truth, kinds, strict=True)}
+        for title, masks in (("sound", truth), ("damaged", spoilt)):
+            for label, each in mended(run.found, masks, masks).items():
+                before, after = (dice(mask.full(), truth[label].full()) for mask in (masks[label], each.mask))
+                changes.setdefault(title, []).append((before, after))
+    return "; ".join(
+        "{} {:.3f} to {:.3f}".format(title, *np.mean(pairs, axis=0))
+        + f", {sum(after < before for before, after in pairs)} of {len(pairs)} worse"
+        for title, pairs in changes.items()
+    )
+
+
 def calibrate(runs: Sequence[Record]) -> str:
     """Each case is rated after calibrating on the next three, as `calibrate --trajectories` would."""
     settings, folds, errors = Settings(), [], list[list[float]]()
@@ -86,7 +106,7 @@ def calibrate(runs: Sequence[Record]) -> str:
 
 def main() -> None:
     parser = argparse.ArgumentParser("python -m benchmarks.critic", description=__doc__)
-    parser.add_argument("action", choices=["record", "fit", "score", "check", "calibrate"])
+    parser.add_argument("action", choices=["record", "fit", "score", "check", "mend", "calibrate"])
     parser.add_argument("runs", type=Path, help="the folder of recorded runs")
     parser.add_argument("tasks", nargs="*", help="folders in SEGBANANA_DATA; default: all that were recorded")
     parser.add_argument("--way", choices=WAYS, default="agent", help="both is a model with the supports")
@@ -103,7 +123,7 @@ def main() -> None:
         for task in options.tasks:
             record(options.runs, options.way, task, options.models and options.models / task, options.queries)
     else:
-        action = {"score": score, "check": check, "calibrate": calibrate}[options.action]
+        action = {"score": score, "check": check, "mend": mend, "calibrate": calibrate}[options.action]
         for task, runs in by_task(options.runs, options.way, options):
             print(f"{task}: {action(runs)}", flush=True)
 

@@ -11,7 +11,7 @@ from scipy import ndimage
 from scipy.stats import spearmanr
 
 from segbanana.imaging.segmentation import Mask, shared_voxels
-from segbanana.quality.rating import rate_others
+from segbanana.quality.rating import judge_others, summed_up
 from segbanana.report.ratings import Ratings
 from segbanana.report.suspects import Suspect
 
@@ -111,7 +111,7 @@ class Scores:
 def checked(record: Record, random: np.random.Generator) -> Iterator[tuple[str, bool]]:
     """Whether `check` raises any finding on the sound reference, and a real one on each unseen kind of damage."""
     found, truth = record.found, {name: mask for name, mask in record.truth.items() if mask.count}
-    alarms = {each.label for each in rate_others(found, truth).suspects}
+    alarms = {each.label for each in summed_up(found, judge_others(found, truth, truth)).suspects}
     yield "sound cases", bool(alarms)
     yield from (("sound labels", name in alarms) for name in truth)
     for kind, damage in UNSEEN.items():
@@ -121,7 +121,7 @@ def checked(record: Record, random: np.random.Generator) -> Iterator[tuple[str, 
                     kind,
                     any(
                         _is_real(x, truth | changed, truth)
-                        for x in rate_others(found, truth | changed, list(changed)).suspects
+                        for x in summed_up(found, judge_others(found, truth | changed, changed)).suspects
                     ),
                 )
 

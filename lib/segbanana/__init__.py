@@ -7,9 +7,10 @@ from segbanana.context import Progress, RunContext
 from segbanana.errors import Cancelled, InputError, ModelError, SegBananaError
 
 if TYPE_CHECKING:
-    from segbanana.imaging.guidance import Box, Click
+    from segbanana.imaging.marks import Box, Click, Lasso, Scribble
     from segbanana.session.calibrating import calibrate
     from segbanana.session.checking import check
+    from segbanana.session.preparing import prepare
     from segbanana.session.result import Result
     from segbanana.session.session import Session, segment
     from segbanana.session.target import UnclearTarget
@@ -22,24 +23,30 @@ __all__ = [
     "Cancelled",
     "Click",
     "InputError",
+    "Lasso",
     "ModelError",
     "Progress",
     "Result",
     "RunContext",
+    "Scribble",
     "SegBananaError",
     "Session",
     "Settings",
     "UnclearTarget",
     "calibrate",
     "check",
+    "prepare",
     "segment",
     "train",
 ]
 
 # Imported on first use, so that `segbanana --help` does not wait for them.
 _LAZY = {
-    "Box": "imaging.guidance",
-    "Click": "imaging.guidance",
+    "Box": "imaging.marks",
+    "Click": "imaging.marks",
+    "Lasso": "imaging.marks",
+    "Scribble": "imaging.marks",
+    "prepare": "session.preparing",
     "Result": "session.result",
     "Session": "session.session",
     "segment": "session.session",

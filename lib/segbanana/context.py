@@ -2,9 +2,25 @@
 
 import threading
 from collections.abc import Callable
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
+from typing import TYPE_CHECKING
 
 from segbanana.errors import Cancelled
+
+if TYPE_CHECKING:
+    import numpy as np
+    from numpy.typing import NDArray
+
+
+@dataclass(frozen=True, eq=False)
+class Preview:
+    """A label on the slice that was marked, before the slices around it are done."""
+
+    label: str
+    axis: int
+    index: int
+    mask: "NDArray[np.bool_]"
+    """Along the file's two other axes, in their order."""
 
 
 @dataclass(frozen=True)
@@ -13,6 +29,7 @@ class Progress:
 
     stage: str
     fraction: float
+    preview: Preview | None = None
 
 
 @dataclass
@@ -30,14 +47,14 @@ class RunContext:
         if self._cancelled.is_set():
             raise Cancelled("The run was cancelled.")
 
-    def report(self, stage: str, fraction: float) -> None:
+    def report(self, stage: str, fraction: float, preview: Preview | None = None) -> None:
         self.check()
         if self.on_progress:
-            self.on_progress(Progress(stage, fraction))
+            self.on_progress(Progress(stage, fraction, preview))
 
     def span(self, start: float, end: float) -> "RunContext":
         """A context for one part of the run, whose 0 to 1 is this one's `start` to `end`."""
-        part = RunContext(lambda p: self.report(p.stage, start + p.fraction * (end - start)))
+        part = RunContext(lambda p: self.report(p.stage, start + p.fraction * (end - start), p.preview))
         part._cancelled = self._cancelled
         return part
 
@@ -45,5 +62,5 @@ class RunContext:
         """One of `count` equal spans, from 0, whose stages start with `title`."""
         part = self.span(number / count, (number + 1) / count)
         if forward := part.on_progress:
-            part.on_progress = lambda step: forward(Progress(title + step.stage, step.fraction))
+            part.on_progress = lambda step: forward(replace(step, stage=title + step.stage))
         return part

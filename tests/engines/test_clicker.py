@@ -1,16 +1,15 @@
 import numpy as np
 import pytest
 
-from engines.test_local_parts import RING, blob
+from engines.test_local_parts import blob
 from imaging.scans import make_grid
 from scripted import task
 from segbanana.agent.edits import pixel_at
 from segbanana.agent.task import Candidate, Correction, Stop
 from segbanana.agent.tools import ClickRequest
-from segbanana.engines.local.click_reach import change_at, denies
 from segbanana.engines.local.clicker import ErrorRegionPolicy
 from segbanana.imaging.grid import AxisOrder
-from segbanana.imaging.guidance import stack_voxel
+from segbanana.imaging.marks import Click, Mark
 from segbanana.imaging.slicing import PLANES, Slicing
 from segbanana.quality.critic import MeasuringCritic
 from segbanana.report.building import in_file_order
@@ -42,26 +41,8 @@ def test_it_stops_where_few_votes_dissent_or_the_patch_is_not_its_to_change():
 def test_a_click_is_reported_as_the_voxel_that_a_user_would_give(plane):
     grid = AxisOrder((1, 2, 0), (True, False, True)).apply_to_grid(make_grid((9, 11, 13), (1, 1, 1), (0, 0, 0)))
     slicing = Slicing.of(grid, plane)
-    index, *pixel = stack_voxel((1, 2, 3), slicing, "")
+    index, *pixel = (
+        side.start for side in Mark.of(Click("a", (1, 2, 3)), "a", grid).voxels.reordered(slicing.order).box
+    )
     step = in_file_order({"slice": index, "pixel": pixel}, slicing)
     assert step == {"slice": (1, 2, 3)[slicing.axis], "ijk": [1, 2, 3]}
-
-
-def test_a_users_click_takes_sams_change_only_if_it_lies_in_its_middle():
-    outside, lobe = SMALL == 0, (LOBED - SMALL) > 0
-    assert (change_at((56, 86), outside, lobe, [], (1, 1)) >= lobe).all()
-    flood = change_at((56, 79), outside, outside, [], (1, 1))
-    assert flood[56, 77] and flood.sum() < 0.02 * outside.sum()
-
-
-def test_a_negative_click_denies_a_whole_piece_only_from_its_middle():
-    assert denies(SMALL > 0, (56, 56))
-    assert not denies(SMALL > 0, (56, 63))
-    assert not denies(RING > 0, (56, 77))
-
-
-def test_a_negative_click_in_a_cavity_spares_the_wall_that_was_clicked():
-    disc = blob() > 0
-    left = disc & ~change_at((56, 56), disc, disc, [(56, 77)], (1, 1))
-    assert (left >= (RING > 0)).all()
-    assert not left[blob(radius=14) > 0].any()

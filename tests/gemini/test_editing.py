@@ -44,7 +44,7 @@ def test_without_sams_weights_the_painter_takes_over(server, monkeypatch):
     def missing(*_):
         raise ModelError("The weights cannot be fetched.")
 
-    monkeypatch.setattr("segbanana.engines.local.toolkit.load_models", missing)
+    monkeypatch.setattr("segbanana.models.features.load_models", missing)
     server.script["choice"] = [stand_in.answer(BY_CLICKS)] * 2
     result, found = run(server)
     assert steps(result.report, "EDIT")[0]["ended"] == "The weights cannot be fetched."

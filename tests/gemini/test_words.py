@@ -20,7 +20,7 @@ ONE_DRAW = {"agent": {"candidates": 1, "rounds": 1}, "gemini": {"outlines": Fals
 
 @pytest.fixture(autouse=True)
 def no_local_models(monkeypatch):
-    monkeypatch.setattr("segbanana.engines.local.toolkit.load_models", lambda *_: pytest.fail("models were loaded"))
+    monkeypatch.setattr("segbanana.models.features.load_models", lambda *_: pytest.fail("models were loaded"))
 
 
 def command(tmp_path, *options):

@@ -8,12 +8,13 @@ import pytest
 import SimpleITK as sitk
 
 from phantoms import patient, supports
-from planned_runs import SHAPE, TRUTH, ball, finished, on_slices, planned
+from planned_runs import SHAPE, TRUTH, ball, finished, on_slices, planned, stack
 from segbanana import InputError, segment
 from segbanana.engines.local.generators.protocol import Ballot
 from segbanana.imaging.annotation import Annotation
 from segbanana.imaging.segmentation import Mask, dice
 from segbanana.report.schema import doubtful_slices
+from segbanana.training.places import usual_places
 
 NOTHING = np.zeros(SHAPE, dtype=bool)
 SHORT = {"liver": on_slices(TRUTH["liver"], 0, 14)}
@@ -115,11 +116,16 @@ def test_nothing_is_doubted_on_or_beyond_a_slice_that_the_user_called_empty():
     assert {each["labels"]["liver"]["quality"] for each in result.report["slices"][15:]} == {None}
 
 
-@pytest.mark.parametrize(("prompts", "most"), [((1, 0), 0.42), ((0, 1), 0.6), ((50, 0), 0.6)])
-def test_a_label_from_clicks_alone_claims_no_more_than_was_measured(prompts, most):
-    quality = finished(replace(agreed(), prompted={"liver": prompts})).report["quality"]
-    assert quality["liver"] == pytest.approx(most, abs=0.002)
-    assert quality["spleen"] > 0.9
+@pytest.mark.parametrize("remnant", [0, 2])
+def test_a_model_says_where_to_look_for_an_organ_that_it_missed(remnant):
+    moved = {name: np.roll(mask, (2, 9), (0, 2)) for name, mask in TRUTH.items()}
+    places = usual_places(list(TRUTH), [stack(moved, "case", labelled=True)])
+    speck = {"spleen": ball(down=82, right=44, radius=remnant + 0.1, half_length=remnant + 0.1) & bool(remnant)}
+    result = finished(planned(speck, speck, speck, supports=0, places=places))
+    assert dice(chances(result, "spleen") > 0.5, TRUTH["spleen"]) > 0.8
+    assert result.report["quality"]["spleen"] < 0.2
+    assert {each["index"] for each in result.report["slices"] if each["check"]} <= set(range(7, 18))
+    assert result.report["findings"][0]["label"] == "spleen"
 
 
 def test_the_side_that_was_not_asked_for_is_not_missed():

@@ -44,6 +44,29 @@ def test_a_new_study_goes_from_one_drawn_slice_to_a_support_for_the_next_case(se
     assert [(label.name, label.value) for label in labels_of(folder, "b", path).labels] == [(LUNG, 9)]
 
 
+def test_marks_correct_an_uploaded_mask_and_the_marked_slice_is_shown_first(server):
+    true = lung(server.folder, "a")
+    i, j = np.argwhere(true[..., 1]).mean(axis=0).astype(int).tolist()
+    start = write_labels(server.folder, "a", "start.seg.nrrd", {LUNG: true & np.array([True, False, True])})
+    assert server.post(f"{API}/prepare", json={"case": "a", "session": "marks"}).status_code == 202
+    assert server.post(f"{API}/prepare", json={"case": "unknown"}).status_code == 404
+
+    def run(**marks):
+        request = json.dumps({"case": "a", "session": "marks", "labels": [LUNG], **marks})
+        started = server.post(f"{API}/jobs", data={"request": request}, files={"initial": server.file(start)})
+        job = server.wait(ok(started).json())
+        return job["preview"], lung(server.folder, "a", server.download(f"{API}/jobs/{job['job']}/segmentation"))
+
+    line = {"label": LUNG, "points": [[i, j - 2, 1], [i, j + 2, 1]]}
+    preview, found = run(scribbles=[line])
+    assert dice(found[..., 1], true[..., 1]) > 0.7
+    assert (preview["label"], preview["axis"], preview["index"], preview["shape"]) == (LUNG, 2, 1, [*true.shape[:2]])
+    assert [n for run in preview["runs"] for n in range(*run)] == np.flatnonzero(found[..., 1]).tolist()
+    corners = [[i - 2, j - 2, 0], [i + 2, j - 2, 0], [i, j + 2, 0]]
+    assert not run(scribbles=[line], lassos=[{"label": LUNG, "points": corners, "positive": False}])[1][i, j, 0]
+    assert np.array_equal(run(scribbles=[line])[1], found)
+
+
 @pytest.mark.parametrize(("value", "dtype"), [(9, "uint8"), (300, "uint16")])
 def test_a_result_is_laid_out_as_the_module_expects(server, value, dtype):
     drawn = lung(server.folder, "a", "drawn/a.seg.nrrd")

@@ -11,7 +11,7 @@ from hypothesis import strategies as st
 from imaging.scans import ORDERS, make_segmentation
 from phantoms import only, patient, stored_as, supports
 from segbanana import Box, Click, InputError, Session
-from segbanana.imaging.guidance import drawn_plane, stack_voxel
+from segbanana.imaging.guidance import drawn_plane
 from segbanana.imaging.slicing import Slicing
 from segbanana.language.names import labels_in
 from segbanana.session.request import Request
@@ -21,7 +21,7 @@ SUPPORTS = supports(1)
 
 
 def request_for(drawn, labels=()):
-    return Request.blank(SCAN, Slicing.of(SCAN.grid, "axial"), labels).extended(drawn, None, (), ())
+    return Request.blank(SCAN, Slicing.of(SCAN.grid, "axial"), labels).extended(drawn, None)
 
 
 @pytest.mark.parametrize(
@@ -40,6 +40,7 @@ def request_for(drawn, labels=()):
         ({"drawn": only(TRUTH, [2]), "absent": {"dark": [2]}}, "drawn on slice 2"),
         ({"clicks": [Click("a", (72, 0, 0))]}, "--click: 72,0,0 is no voxel.*71,63,5"),
         ({"clicks": [Click("a", (1.5, 0, 0))]}, "whole numbers"),
+        ({"clicks": [("a", (1, 0, 0))]}, "must be a Click"),
         ({"clicks": [Click(" ", (1, 0, 0))]}, "no label name"),
         ({"boxes": [Box("a", (1, 1), (5, 5))]}, "--box: 1,1 is no voxel"),
     ],
@@ -65,13 +66,6 @@ def test_making_a_session_does_not_import_torch():
 )
 def test_a_target_is_a_list_of_names(target, labels):
     assert labels_in(target, ["liver", "left kidney", "head and neck", "head"]) == labels
-
-
-@given(st.sampled_from(ORDERS), st.sampled_from(["axial", "coronal", "sagittal"]))
-def test_a_click_lands_on_the_same_voxel_however_the_file_is_stored(order, plane):
-    scan = stored_as(order, SCAN, TRUTH)[0]
-    slicing = Slicing.of(scan.grid, plane)
-    assert slicing.to_stack(scan.voxels)[stack_voxel((1, 4, 2), slicing, "")] == scan.voxels[1, 4, 2]
 
 
 @given(st.sampled_from(ORDERS))

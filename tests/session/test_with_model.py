@@ -27,7 +27,7 @@ DARK = TRUTH.masks["dark"].full()
 
 @pytest.fixture
 def no_frozen_models(monkeypatch):
-    monkeypatch.setattr("segbanana.engines.local.toolkit.load_models", lambda *_: pytest.fail("they were loaded"))
+    monkeypatch.setattr("segbanana.models.features.load_models", lambda *_: pytest.fail("they were loaded"))
 
 
 @pytest.fixture(scope="module")

@@ -119,7 +119,7 @@ def batch(
 
 
 def _check_masks(masks: Path, can_judge: bool, guidance: Mapping[str, object]) -> None:
-    if clash := [flag for flag, value in guidance.items() if value and value != "local"]:
+    if clash := [flag for flag, value in guidance.items() if value and (flag, value) != ("--engine", "local")]:
         raise InputError(f"--masks checks masks as they are, so {clash[0]} does not apply. Leave one of them out.")
     if not can_judge:
         raise InputError("Masks are checked against labelled cases or a model. Give --supports or --model.")

@@ -48,13 +48,13 @@ def _tried(name: str, check: Callable[[], str]) -> Check:
 
 def _installation(settings: "Settings") -> Iterator[Check]:
     from segbanana.models.device import device_warnings, pick_device
-    from segbanana.models.features import load_models
+    from segbanana.models.features import models_of
     from segbanana.models.fitted.network import Network
     from segbanana.models.text import load_text_model
     from segbanana.training.run import start_encoder
 
     def weights() -> str:
-        models = load_models(settings.models.dino, settings.models.sam, settings.device, settings.cache_gb)
+        models = models_of(settings)
         revisions, lacking = dict(models.revisions), ""
         try:
             text = load_text_model(settings.models.text).weights

@@ -29,6 +29,7 @@ Supports = Annotated[
     Path | None, typer.Option(metavar="DIR", help="A folder of labelled cases: images/, labels/ and dataset.json.")
 ]
 
+Voxel = tuple[int, ...]
 _RANGE = re.compile(r"\s*(\d{1,6})\s*(?:[-–]\s*(\d{1,6})\s*)?")
 
 
@@ -61,20 +62,37 @@ def parse_absent(texts: Iterable[str]) -> dict[str, list[int]]:
 
 def parse_click(text: str) -> tuple[str, tuple[int, ...], bool]:
     """NAME:+I,J,K or NAME:-I,J,K, as the name, the voxel and whether it is positive."""
-    name, _, rest = text.rpartition(":")
-    sign, voxel = rest.strip()[:1], _parse_numbers(rest.strip()[1:])
-    if not name.strip() or sign not in ("+", "-") or len(voxel) not in (2, 3):
+    name, sign, voxel = _parse_mark(text)
+    if not (name and sign) or len(voxel) not in (2, 3):
         raise InputError(f"--click {text}: expected NAME:+I,J,K inside the structure, or NAME:-I,J,K outside it.")
-    return name.strip(), voxel, sign == "+"
+    return name, voxel, sign == "+"
 
 
-def parse_box(text: str) -> tuple[str, tuple[int, ...], tuple[int, ...]]:
-    """NAME:I,J,K,I,J,K, as the name and two opposite corners."""
-    name, _, rest = text.rpartition(":")
-    numbers = _parse_numbers(rest)
-    if not name.strip() or len(numbers) not in (4, 6):
+def parse_box(text: str) -> tuple[str, Voxel, Voxel] | tuple[str, Voxel, Voxel, bool]:
+    """NAME:I,J,K,I,J,K, as the name and two opposite corners; and False after them, if it has a minus."""
+    name, sign, numbers = _parse_mark(text)
+    if not name or len(numbers) not in (4, 6):
         raise InputError(f"--box {text}: expected NAME:I,J,K,I,J,K, two opposite corners (I,J,I,J in 2D).")
-    return name.strip(), numbers[: len(numbers) // 2], numbers[len(numbers) // 2 :]
+    box = name, numbers[: len(numbers) // 2], numbers[len(numbers) // 2 :]
+    return (*box, False) if sign == "-" else box
+
+
+def parse_line(text: str, flag: str) -> tuple[str, list[Voxel], bool]:
+    """NAME:+I,J,K,I,J,K..., as the name, the points and whether it is positive."""
+    name, sign, numbers = _parse_mark(text)
+    if not (name and sign and numbers) or len(numbers) % 3:
+        raise InputError(
+            f"{flag} {text}: expected NAME:+I,J,K,I,J,K... to add to the label, or NAME:-I,J,K,I,J,K... to take away. "
+            "In a 2D image, K is 0."
+        )
+    return name, [numbers[start : start + 3] for start in range(0, len(numbers), 3)], sign == "+"
+
+
+def _parse_mark(text: str) -> tuple[str, str, tuple[int, ...]]:
+    """The name, which may hold colons; the sign, if any; and the numbers."""
+    name, _, rest = (part.strip() for part in text.rpartition(":"))
+    sign = rest[:1] if rest[:1] in "+-" else ""
+    return name, sign, _parse_numbers(rest.removeprefix(sign))
 
 
 def _parse_numbers(text: str) -> tuple[int, ...]:

@@ -18,6 +18,7 @@ from segbanana.cli.options import (
     parse_box,
     parse_click,
     parse_frame,
+    parse_line,
     parse_slices,
 )
 
@@ -35,12 +36,23 @@ def segment(
     ] = None,
     supports: Supports = None,
     model: Model = None,
+    initial: Annotated[
+        Path | None, Option(metavar="LABELMAP", help="A mask to start from, such as another tool's. It may be changed.")
+    ] = None,
     drawn: Annotated[
         Path | None, Option(metavar="LABELMAP", help="Slices you drew on this scan. They are kept, and guide the rest.")
     ] = None,
     absent: shared.Absent = None,
     click: shared.Clicks = None,
     box: shared.Boxes = None,
+    scribble: Annotated[
+        list[str] | None,
+        Option(metavar="NAME:+I,J,K,I,J,K...", help="A line in a structure (+) or outside it (-). Repeats."),
+    ] = None,
+    lasso: Annotated[
+        list[str] | None,
+        Option(metavar="NAME:+I,J,K,I,J,K...", help="An outline on one slice, to fill (+) or erase (-). Repeats."),
+    ] = None,
     label: shared.Labels = None,
     target: shared.Target = None,
     skills: Skills = None,
@@ -57,14 +69,16 @@ def segment(
     error_map: shared.ErrorMap = False,
     overwrite: shared.Overwrite = False,
 ) -> None:
-    """Segment a scan from labelled cases, a model, drawn slices, clicks, words, or several of them."""
+    """Segment a scan from labelled cases, a model, drawn slices, marks, words or another mask."""
     absent_slices, slice_range = parse_absent(absent or []), None if slices is None else parse_slices(slices)
     clicks, boxes = [parse_click(text) for text in click or []], [parse_box(text) for text in box or []]
+    scribbles = [parse_line(text, "--scribble") for text in scribble or []]
+    lassos = [parse_line(text, "--lasso") for text in lasso or []]
     which = None if frame is None else parse_frame(frame)
 
     from segbanana.cli.display import print_frames, print_report, warn_of_missing_device
     from segbanana.cli.job import default_output, finish_frames, run_and_save_frames
-    from segbanana.imaging.guidance import Box, Click
+    from segbanana.imaging.marks import Box, Click, Lasso, Scribble
     from segbanana.session.frames import Frames
     from segbanana.settings import load_settings
 
@@ -74,10 +88,13 @@ def segment(
         image,
         supports=supports,
         model=model,
+        initial=initial,
         drawn=drawn,
         absent=absent_slices,
         clicks=[Click(*each) for each in clicks],
         boxes=[Box(*each) for each in boxes],
+        scribbles=[Scribble(*each) for each in scribbles],
+        lassos=[Lasso(*each) for each in lassos],
         labels=label,
         target=target,
         skills=skills,

@@ -13,7 +13,8 @@ Clicks = Annotated[
     list[str] | None, Option(metavar="NAME:+I,J,K", help="A voxel in a structure (+) or outside it (-). Repeats.")
 ]
 Boxes = Annotated[
-    list[str] | None, Option(metavar="NAME:I,J,K,I,J,K", help="Two corners of a box around a structure. Repeats.")
+    list[str] | None,
+    Option(metavar="NAME:I,J,K,I,J,K", help="Two corners of a box around a structure. A minus erases. Repeats."),
 ]
 Labels = Annotated[list[str] | None, Option(metavar="NAME", help="A label to segment. Repeats. Default: all of them.")]
 Target = Annotated[

@@ -46,10 +46,10 @@ class Cells:
 
     def share_of(self, mask: Mask) -> Field:
         """How much of each cell a mask of the stack fills."""
-        return self._pooled(mask.inside, mask.box)
+        return self.pooled(mask.inside, mask.box)
 
     def mean_of(self, stack: NDArray) -> Field:
-        return self._pooled(stack, [slice(0, size) for size in stack.shape])
+        return self.pooled(stack, [slice(0, size) for size in stack.shape])
 
     def sampled(self, crop: Crop, canvases: Mapping[int, NDArray]) -> Field:
         """From canvases over a crop that is not turned, by slice. It is 0 on the other slices."""
@@ -84,7 +84,7 @@ class Cells:
         side, step = self.box[1 + axis], self.steps[axis]
         return np.arange(side.start, side.stop, step) + step / 2
 
-    def _pooled(self, values: NDArray, box: Sequence[slice]) -> Field:
+    def pooled(self, values: NDArray, box: Sequence[slice]) -> Field:
         """`values` fill `box` of the stack, and all else counts as 0."""
         field = np.zeros(self.shape, dtype=np.float32)
         common = [range(max(a.start, b.start), min(a.stop, b.stop)) for a, b in zip(self.box, box, strict=True)]

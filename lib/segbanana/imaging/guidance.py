@@ -1,6 +1,6 @@
-"""What the user says about this scan: drawn slices, slices without a label, clicks and boxes."""
+"""What the user says about this scan: drawn slices, and slices without a label."""
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 from numbers import Integral
 
@@ -8,63 +8,28 @@ import numpy as np
 
 from segbanana.errors import Flag, InputError
 from segbanana.imaging.annotation import Annotation
-from segbanana.imaging.grid import Grid
-from segbanana.imaging.segmentation import Mask, Segmentation
+from segbanana.imaging.segmentation import Mask, Segmentation, shared_voxels
 from segbanana.imaging.slicing import Plane, Slicing, acquired_plane, plane_across
 
 ABOUT_AS_FEW = 1.5
 """A plane with up to so many times the fewest drawn slices may be the one that was drawn in."""
 
 
-@dataclass(frozen=True)
-class Click:
-    """A voxel that is, or is not, in a label. `ijk` counts from 0 in the file's own order; (i, j) in 2D."""
-
-    label: str
-    ijk: tuple[int, ...]
-    positive: bool = True
-
-
-@dataclass(frozen=True)
-class Box:
-    """Two opposite corner voxels of a box around a structure, as in `Click.ijk`."""
-
-    label: str
-    first: tuple[int, ...]
-    last: tuple[int, ...]
-
-
 @dataclass(frozen=True, eq=False)
 class Guidance:
-    """In stack coordinates: a click's or a box's voxels are (slice, row, column)."""
+    """In the stack's order."""
 
     drawn: Annotation
-    clicks: tuple[Click, ...] = ()
-    boxes: tuple[Box, ...] = ()
     across: Mapping[str, Mask] = field(default_factory=dict)
     """Voxels that were drawn in another plane. They are kept, but make no slice known."""
 
-
-@dataclass(frozen=True)
-class Marks:
-    """One label's clicks and boxes on one slice."""
-
-    clicks: tuple[Click, ...]
-    boxes: tuple[Box, ...]
-
-    @property
-    def can_start(self) -> bool:
-        return bool(self.boxes) or any(click.positive for click in self.clicks)
-
-
-def marks_by_slice(guidance: Guidance) -> dict[tuple[str, int], Marks]:
-    """A box counts on its middle slice."""
-    clicks = {click: (click.label, click.ijk[0]) for click in guidance.clicks}
-    boxes = {box: (box.label, (box.first[0] + box.last[0]) // 2) for box in guidance.boxes}
-    return {
-        place: Marks(tuple(c for c in clicks if clicks[c] == place), tuple(b for b in boxes if boxes[b] == place))
-        for place in sorted({*clicks.values(), *boxes.values()})
-    }
+    def says_the_same(self, other: "Guidance") -> bool:
+        labels = {*self.drawn.known, *other.drawn.known}
+        if self.across.keys() != other.across.keys() or any(self.drawn.differences(other.drawn, k) for k in labels):
+            return False
+        return all(
+            x.count == other.across[k].count == shared_voxels(x, other.across[k]) for k, x in self.across.items()
+        )
 
 
 def drawn_plane(drawn: Segmentation) -> Plane | None:
@@ -103,20 +68,13 @@ def with_drawn(guidance: Guidance, drawn: Mapping[str, Mask], slicing: Slicing) 
             across[label] = Mask.crop(Mask(mask.shape, mask.box, mask.inside & lines[:, None, None]).full() | earlier)
         indices = mask.box[0].start + np.flatnonzero(used & ~lines)
         annotation = annotation.with_slices(label, {int(index): mask.at(index) for index in indices})
-    return Guidance(annotation, guidance.clicks, guidance.boxes, across)
+    return Guidance(annotation, across)
 
 
 def with_absent(guidance: Guidance, label: str, indices: Iterable[int], slicing: Slicing) -> Guidance:
     nothing = np.zeros(slicing.shape[1:], dtype=bool)
     slices = {stack_index(index, slicing, f"--absent {label}"): nothing for index in indices}
-    return Guidance(guidance.drawn.with_slices(label, slices), guidance.clicks, guidance.boxes, guidance.across)
-
-
-def marked_intensities(guidance: Guidance, stack: np.ndarray, labels: Sequence[str]) -> list[np.ndarray]:
-    """The voxels around each positive click on `labels`, and around the middle of each box."""
-    voxels = [click.ijk for click in guidance.clicks if click.positive and click.label in labels]
-    voxels += [tuple(np.add(box.first, box.last) // 2) for box in guidance.boxes if box.label in labels]
-    return [stack[n, max(row - 3, 0) : row + 4, max(column - 3, 0) : column + 4] for n, row, column in voxels]
+    return Guidance(guidance.drawn.with_slices(label, slices), guidance.across)
 
 
 def stack_index(index: int, slicing: Slicing, option: str) -> int:
@@ -127,21 +85,3 @@ def stack_index(index: int, slicing: Slicing, option: str) -> int:
             f"The {slicing.plane} slices are 0 to {slicing.shape[0] - 1}, along {'IJK'[slicing.axis]}.",
         )
     return slicing.renumber(int(index))
-
-
-def stack_voxel(ijk: Sequence[int], slicing: Slicing, option: str) -> tuple[int, ...]:
-    grid: Grid = slicing.grid
-    voxel = (*ijk, 0) if len(ijk) == 2 and grid.shape[2] == 1 else tuple(ijk)
-    if len(voxel) != 3 or not all(
-        isinstance(n, Integral) and 0 <= n < size for n, size in zip(voxel, grid.shape, strict=True)
-    ):
-        raise InputError(
-            Flag(option),
-            f": {','.join(map(str, ijk))} is no voxel of this scan. "
-            f"Give whole numbers I,J,K from 0,0,0 to {','.join(str(n - 1) for n in grid.shape)}.",
-        )
-    order = slicing.order
-    return tuple(
-        int(grid.shape[axis] - 1 - voxel[axis] if flip else voxel[axis])
-        for axis, flip in zip(order.axes, order.flips, strict=True)
-    )

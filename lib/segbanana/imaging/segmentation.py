@@ -72,6 +72,33 @@ class Mask:
             array[self.box[1:]] = self.inside[index - self.box[0].start]
         return array
 
+    def __or__(self, other: "Mask") -> "Mask":
+        if not (self.inside.size and other.inside.size):
+            return self if self.inside.size else other
+        box = union([self.box, other.box]) or self.box
+        return Mask(self.shape, box, self.within(box) | other.within(box))
+
+    def __sub__(self, other: "Mask") -> "Mask":
+        return Mask(self.shape, self.box, self.inside & ~other.within(self.box)).tightened()
+
+    def tightened(self) -> "Mask":
+        """With a box that is no larger than it must be."""
+        own = Mask.crop(self.inside)
+        box = tuple(slice(a.start + b.start, a.start + b.stop) for a, b in zip(self.box, own.box, strict=True))
+        return Mask(self.shape, box if own.inside.size else own.box, own.inside)
+
+    def within(self, box: tuple[slice, ...]) -> NDArray[np.bool_]:
+        """As `full()[box]`, without the memory for that."""
+        part = np.zeros([side.stop - side.start for side in box], dtype=bool)
+        common = [(max(a.start, b.start), min(a.stop, b.stop)) for a, b in zip(box, self.box, strict=True)]
+        if all(start < stop for start, stop in common):
+            there, here = (
+                tuple(slice(a - side.start, b - side.start) for (a, b), side in zip(common, each, strict=True))
+                for each in (box, self.box)
+            )
+            part[there] = self.inside[here]
+        return part
+
     @property
     def count(self) -> int:
         return int(np.count_nonzero(self.inside))
@@ -112,11 +139,5 @@ def union(boxes: Iterable[tuple[slice, ...] | None]) -> tuple[slice, ...] | None
 
 
 def shared_voxels(first: Mask, second: Mask) -> int:
-    common = [(max(a.start, b.start), min(a.stop, b.stop)) for a, b in zip(first.box, second.box, strict=True)]
-    if any(start >= stop for start, stop in common):
-        return 0
-    one, other = (
-        mask.inside[tuple(slice(a - s.start, b - s.start) for (a, b), s in zip(common, mask.box, strict=True))]
-        for mask in (first, second)
-    )
-    return int(np.count_nonzero(one & other))
+    small, large = sorted((first, second), key=lambda mask: mask.inside.size)
+    return int(np.count_nonzero(small.inside & large.within(small.box)))

@@ -53,6 +53,14 @@ def numbered_components(mask: NDArray[np.bool_]) -> tuple[NDArray[np.int32], NDA
     return numbered, np.bincount(numbered[box][mask[box]], minlength=count + 1)[1:]
 
 
+def joined_to(seeds: NDArray[np.bool_], mask: NDArray[np.bool_]) -> NDArray[np.bool_]:
+    """The seeds, and the parts of the mask that touch them."""
+    numbered, sizes = numbered_components(mask | seeds)
+    is_joined = np.zeros(len(sizes) + 1, dtype=bool)
+    is_joined[numbered[seeds]] = True
+    return is_joined[numbered]
+
+
 def holes(mask: NDArray[np.bool_]) -> NDArray[np.bool_]:
     return ndimage.binary_fill_holes(mask) & ~mask
 

@@ -19,6 +19,7 @@ from segbanana.models.encoder import Encoder, Layer
 from segbanana.models.sam import Sam
 from segbanana.models.threads import parallel_map
 from segbanana.models.weights import find_weights
+from segbanana.settings import Settings
 
 Features = Mapping[str, torch.Tensor]
 MEMORY_BYTES = 500_000_000
@@ -110,7 +111,7 @@ class Models:
 
     @property
     def fine_sam(self) -> tuple[Sam, FeatureStore]:
-        """For a user's clicks. On the usual canvas, SAM too often takes a point for a speck or for the whole body."""
+        """For a first outline. On the usual canvas, SAM too often takes a point for a speck or for the whole body."""
         if self._fine is None:
             sam = Sam(self.sam.weights, self.device, 2 * self.sam.size)
             self._fine = sam, FeatureStore(sam, 0)
@@ -125,6 +126,10 @@ class Models:
 
 load_models = lru_cache(maxsize=1)(Models)
 _LOADED: WeakSet[Models] = WeakSet()
+
+
+def models_of(settings: Settings) -> Models:
+    return load_models(settings.models.dino, settings.models.sam, settings.device, settings.cache_gb)
 
 
 def forget_features() -> None:

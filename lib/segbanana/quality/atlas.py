@@ -13,7 +13,10 @@ from segbanana.datasets.priors import MOST_CASES
 from segbanana.datasets.stack import LabelledStack
 from segbanana.imaging.cells import Cells, Field
 from segbanana.imaging.segmentation import Mask, union
+from segbanana.models.fitted.manifest import UsualPlace
 
+BALL_RADIUS = 16
+_BALL = Mask.crop(np.square(np.indices((2 * BALL_RADIUS,) * 3) + 0.5 - BALL_RADIUS).sum(axis=0) < BALL_RADIUS**2)
 _CENTRES: WeakKeyDictionary[Mask, NDArray[np.float64]] = WeakKeyDictionary()
 
 
@@ -40,6 +43,35 @@ class Atlas:
                 ours[:, 3] += np.median(shifts, axis=0)
                 placed.append((case.annotation.masks[label], np.linalg.solve(theirs, ours)))
         return cls(placed)
+
+    @classmethod
+    def of_model(
+        cls, label: str, landmarks: Mapping[str, Mask], query: LabelledStack, places: Mapping[str, UsualPlace]
+    ) -> "Atlas":
+        """A model keeps no masks, but an ellipsoid for each organ."""
+        to_lps = query.slicing.order.apply_to_grid(query.volume.grid).ijk_to_lps
+        shifts = [
+            (to_lps @ (_centre(mask) - [0.5, 0.5, 0.5, 0]))[:3] - places[name].centre
+            for name, mask in landmarks.items()
+            if mask.inside.size and name in places
+        ]
+        if not shifts or label not in places:
+            return cls(())
+        to_ball = np.diag([*np.divide(BALL_RADIUS, places[label].radii), 1])
+        to_ball[:3, 3] = BALL_RADIUS - to_ball.diagonal()[:3] * (np.median(shifts, axis=0) + places[label].centre)
+        to_lps = to_lps @ np.c_[np.eye(4, 3), [-0.5, -0.5, -0.5, 1]]
+        in_stack = cls([(_BALL, to_ball @ to_lps)])
+        if not (box := in_stack.box(query.slicing.shape)):
+            return cls(())
+        # On the scan's own slices, so that it has levels as a support's mask does.
+        cells = Cells(box, (1, 1))
+        inside = np.asarray(in_stack.share(cells)) > 0.5
+        return cls([(Mask(query.slicing.shape, box, inside).tightened(), np.eye(4))] if inside.any() else ())
+
+    @property
+    def voxels(self) -> float:
+        """The least that a support has, in the query's."""
+        return min((mask.count / abs(np.linalg.det(matrix)) for mask, matrix in self.placed), default=0)
 
     def box(self, shape: Sequence[int]) -> tuple[slice, ...] | None:
         """Around all that lands in the query's stack."""

@@ -126,6 +126,6 @@ def _own_weights(settings: Settings) -> list[str]:
     models = settings.models
     if not any(Path(source).expanduser().is_dir() for source in (models.dino, models.sam)):
         return []
-    from segbanana.models.features import load_models
+    from segbanana.models.features import models_of
 
-    return list(load_models(models.dino, models.sam, settings.device, settings.cache_gb).revisions.values())
+    return list(models_of(settings).revisions.values())

@@ -33,6 +33,10 @@ def peak_signal(likelier: NDArray[np.float64]) -> NDArray[np.float64]:
     return np.log((chance + 0.02) / (1.02 - chance)) / 2
 
 
+def peak_of(missing: Field) -> NDArray[np.float64]:
+    return peak_signal(np.square(missing).sum(axis=(1, 2)) / np.maximum(missing.sum(axis=(1, 2)), 1e-9))
+
+
 def carried_on(evidence: Evidence, presence: NDArray[np.float64]) -> Field:
     """Where to look on such a slice, if no generator has seen anything there."""
     sections = ndimage.gaussian_filter(evidence.marked, (0, 1, 1))[_nearest_marked(evidence)]

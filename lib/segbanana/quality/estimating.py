@@ -12,7 +12,7 @@ from scipy.special import expit
 
 from segbanana.imaging.cells import Field
 from segbanana.imaging.error_map import ErrorMap
-from segbanana.quality.ends import carried_on, end_signals, peak_signal
+from segbanana.quality.ends import carried_on, end_signals, peak_of
 from segbanana.quality.evidence import Evidence
 from segbanana.quality.signals import Signals
 from segbanana.volume.segmented import Segmented
@@ -43,7 +43,7 @@ def estimated(evidence: Evidence, found: Segmented, label: str) -> ErrorMap:
     presence = _presence(evidence, missing, fitted["presence"], spacing) * ~evidence.marked.any(axis=(1, 2))
     if evidence.mask.inside.size:
         missing = np.maximum(missing, carried_on(evidence, presence))
-    elif evidence.usual_place is not None:
+    if evidence.usual_place is not None and (evidence.is_missed or not evidence.mask.inside.size):
         missing = np.maximum(missing, MISSED_WHOLE * evidence.usual_place)
     is_open = open_slices(found, label, evidence)
     excess, missing = (each * is_open[:, None, None] for each in (excess, missing))
@@ -53,8 +53,8 @@ def estimated(evidence: Evidence, found: Segmented, label: str) -> ErrorMap:
 def _presence(
     evidence: Evidence, missing: Field, weights: Mapping[str, float], voxel_mm: tuple[float, float, float]
 ) -> NDArray[np.float64]:
-    peak = peak_signal(np.square(missing).sum(axis=(1, 2)) / np.maximum(missing.sum(axis=(1, 2)), 1e-9))
-    if not evidence.mask.inside.size:
+    peak = peak_of(missing)
+    if evidence.is_missed or not evidence.mask.inside.size:
         return np.maximum(expit(2 * peak), 0 if evidence.usual_levels is None else MISSED_WHOLE * evidence.usual_levels)
     values = end_signals(evidence, voxel_mm) | {PEAK: peak, CONSTANT: np.ones_like(peak)}
     return expit(sum(values[name] * weight for name, weight in weights.items()))
@@ -68,9 +68,7 @@ def open_slices(found: Segmented, label: str, evidence: Evidence) -> NDArray[np.
     last = min((n for n in absent if n >= along.stop), default=locked.shape[0])
     return np.array(
         [
-            n in found.wanted
-            and (not locked.knows(label, n) or (label, n) in found.clicked)
-            and (first < n < last if along.stop else not absent)
+            n in found.wanted and not locked.knows(label, n) and (first < n < last if along.stop else not absent)
             for n in evidence.cells.slices
         ]
     )

@@ -25,6 +25,7 @@ CELLS_ACROSS, CELLS_THROUGH, MOST_CELLS = 32, 3, 2_000_000
 """Across a label's width; at least through its thickness; and in all, which comes first."""
 MARGIN_ACROSS, MARGIN_ALONG, MARGIN_OF_A_TUBE = 0.25, 0.15, 0.2
 """Shares of a label's width and of its length. The last is added for each unit of its `elongation`."""
+REMNANT_BELOW = 0.15
 SEEN_ABOVE = 100
 """Of a vote, from 0 to 255."""
 
@@ -45,6 +46,8 @@ class Evidence:
     """[opinion, slice, row, column]."""
     channels: Sequence[Field]
     """The image itself."""
+    is_missed: bool
+    """Whether the mask is at most a remnant, beside the least that the labelled cases have."""
     usual_place: Field | None
     """The share of the supports that have the label here, once their other labels meet the scan's."""
     usual_levels: NDArray[np.float64] | None
@@ -67,14 +70,20 @@ def gather(found: Segmented, label: str, judged: Mask | None = None) -> Evidence
     roi, result = next((each for each in found.rois if label in each[0].labels), (None, None))
     rivals = {name: each for name, each in found.masks.items() if name != label}
     placed = _atlas(found, label, rivals)
+    learnt = placed if placed.placed or not found.is_whole else Atlas.of_model(label, rivals, query, found.places)
+    is_missed = not judged and mask.count < REMNANT_BELOW * learnt.voxels
+    placed = learnt if is_missed else placed
     votes = {n: each.votes for (k, n), each in roi.outcomes.items() if k == label and each.votes} if roi else {}
-    masks = [each for each in (mask, judged) if each and each.inside.size]
+    masks = [each for each in (mask, judged) if each and each.inside.size and not is_missed]
     usual = placed.box(query.slicing.shape)
-    boxes = [*(each.box for each in masks), _box_of_votes(roi, votes) if roi else None]
+    boxes = [
+        *(each.box for each in (mask, judged) if each and each.inside.size),
+        _box_of_votes(roi, votes) if roi else None,
+    ]
     # Beside a mask, the supports mainly say how far along it should go.
     if not (box := union([*boxes, (usual[0], *masks[0].box[1:]) if masks and usual else usual])):
         return None
-    cells = _cells(box, masks, query.slicing.spacing, query.slicing.shape)
+    cells = cells_around(box, masks, query.slicing.spacing, query.slicing.shape)
     marked = cells.share_of(mask)
     fused = _fused(roi, result, label, cells) if roi and result else marked
     opinions = _votes(roi, votes, cells, fused) if roi and votes else fused[None]
@@ -92,6 +101,7 @@ def gather(found: Segmented, label: str, judged: Mask | None = None) -> Evidence
         fused=fused,
         votes=opinions,
         channels=[cells.mean_of(query.slicing.to_stack(each)) for each in query.volume.channels],
+        is_missed=is_missed,
         usual_place=placed.share(cells),
         usual_levels=placed.levels(cells),
         usual_shape=_atlas(found, label, {label: mask}).share(cells),
@@ -128,13 +138,21 @@ def elongation(mask: Mask, spacing: Sequence[float]) -> float:
     return float(np.clip(math.log(length * spacing[0] / width / 2), 0, 2)) if width and length > 1 else 0.0
 
 
-def _cells(box: Sequence[slice], masks: Sequence[Mask], spacing: Sequence[float], shape: Sequence[int]) -> Cells:
+def cells_around(
+    box: Sequence[slice],
+    masks: Sequence[Mask],
+    spacing: Sequence[float],
+    shape: Sequence[int],
+    *,
+    is_widened: bool = True,
+) -> Cells:
     length, *sides = (side.stop - side.start for side in (masks[0].box if masks else box))
     width = math.sqrt(np.prod(sides) * spacing[1] * spacing[2])
     along = MARGIN_ALONG + (MARGIN_OF_A_TUBE * elongation(masks[0], spacing) if masks else 0)
     margins = [max(2, round(along * length)), *(max(4, round(MARGIN_ACROSS * width / mm)) for mm in spacing[1:])]
     wide = [
-        slice(max(s.start - by, 0), min(s.stop + by, size)) for s, by, size in zip(box, margins, shape, strict=True)
+        slice(max(s.start - by, 0), min(s.stop + by, size)) if is_widened else s
+        for s, by, size in zip(box, margins, shape, strict=True)
     ]
     side = width / CELLS_ACROSS
     if masks:

@@ -1,7 +1,7 @@
 """Rate a finished segmentation. Each label gets an error map, and all that is said of it comes from that."""
 
 from collections.abc import Collection, Iterator, Mapping, Sequence
-from dataclasses import replace
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 
@@ -19,62 +19,95 @@ from segbanana.report.schema import DOUBT_BELOW, rounded
 from segbanana.report.suspects import Suspect
 from segbanana.settings import Settings
 from segbanana.volume.consistency import LEAST_PIXELS
-from segbanana.volume.segmented import Place, Segmented
+from segbanana.volume.segmented import Segmented
 
 LEAST_STAKE, LEAST_STAKE_OF_OTHERS = 0.015, 0.04
 """Of a finding. Someone else's mask is often better than the run's own, so only a gross error is held against it."""
 
 
+@dataclass(frozen=True, eq=False)
+class Judged:
+    """One label's mask in the stack's order, and what the critic makes of it."""
+
+    mask: Mask
+    errors: ErrorMap | None
+    facts: Facts
+    least_stake: float = LEAST_STAKE
+    is_rated: bool = True
+    """False where there is nothing to judge it by."""
+    signals: Mapping[int, Sequence[float]] = field(default_factory=dict)
+    """By slice: what a calibration can learn from."""
+    is_calibrated: bool = False
+
+
 def rate(found: Segmented, names: Sequence[str], settings: Settings | None = None) -> Ratings:
-    """With `settings`, masks that were made from supports are rated as the folds stored under them teach."""
-    facts = facts_of(found, names)
-    maps, signals = {}, dict[Place, Sequence[float]]()
-    for name in names:
+    return summed_up(found, judge(found, names, settings))
+
+
+def judge(found: Segmented, names: Sequence[str], settings: Settings | None = None) -> dict[str, Judged]:
+    """With `settings`, masks that were made from supports are judged as the folds stored under them teach."""
+    judged = {name: Judged(found.masks[name], None, facts) for name, facts in facts_of(found, names).items()}
+    for name, each in judged.items():
         if evidence := gather(found, name):
-            maps[name] = estimated(evidence, found, name)
-            if settings and any(name in roi.labels and roi.has_supports for roi, _ in found.rois):
-                signals |= {(name, n): each for n, each in _signals(evidence, maps[name], facts[name])}
+            errors = estimated(evidence, found, name)
+            teaches = settings and any(name in roi.labels and roi.has_supports for roi, _ in found.rois)
+            judged[name] = replace(
+                each, errors=errors, signals=dict(_signals(evidence, errors, each.facts) if teaches else ())
+            )
+    is_taught = any(each.signals for each in judged.values())
     calibration = (
-        FoldStore(settings).calibration(found.supports, found.query) if settings and signals else Calibration()
+        FoldStore(settings).calibration(found.supports, found.query) if settings and is_taught else Calibration()
     )
-    maps = {name: with_odds_times(errors, calibration.factor(name)) for name, errors in maps.items()}
-    ratings = _ratings(found, found.masks, maps, facts, LEAST_STAKE)
-    too_small = [name for name in _too_small(found) if name in names]
-    return replace(
-        ratings,
-        label_quality={name: None if name in too_small else each for name, each in ratings.label_quality.items()},
-        signals=signals,
-        calibrated=set(names) <= calibration.offsets.keys() and not found.out_of_distribution,
-        too_small=too_small,
-    )
+    return {
+        name: replace(
+            each,
+            errors=each.errors and with_odds_times(each.errors, calibration.factor(name)),
+            is_calibrated=name in calibration.offsets,
+        )
+        for name, each in judged.items()
+    }
 
 
-def rate_others(found: Segmented, judged: Mapping[str, Mask], names: Collection[str] | None = None) -> Ratings:
-    """Of someone else's masks, against what the run found. Labels outside `names`, or the run's, are `skipped`."""
-    maps, facts, count = {}, {}, found.query.slicing.shape[0]
-    for name, mask in judged.items():
-        if name not in (found.masks if names is None else names):
-            facts[name] = Facts([Verdict("skipped", None)] * count)
+def judge_others(found: Segmented, masks: Mapping[str, Mask], names: Collection[str]) -> dict[str, Judged]:
+    """Someone else's masks, against what the run found. Labels outside `names` are `skipped`."""
+    judged, count = {}, found.query.slicing.shape[0]
+    for name, mask in masks.items():
+        if name not in names:
+            judged[name] = Judged(mask, None, Facts([Verdict("skipped", None)] * count), is_rated=False)
             continue
+        errors = None
         if evidence := gather(found, name, mask):
             belief = estimated(evidence, found, name).belief
-            maps[name] = estimated(against(evidence, belief, found, name, judged), found, name)
-        verdicts = [Verdict("predicted" if mask.at(n).any() else "empty", None) for n in range(count)]
-        facts[name] = Facts(verdicts, OUT_OF_DISTRIBUTION_QUALITY if name in found.out_of_distribution else 1)
-    return _ratings(found, judged, maps, facts, LEAST_STAKE_OF_OTHERS)
+            errors = estimated(against(evidence, belief, found, name, masks), found, name)
+        most = OUT_OF_DISTRIBUTION_QUALITY if name in found.out_of_distribution else 1
+        judged[name] = Judged(
+            mask, errors, replace(as_given(found, name, mask).facts, most_quality=most), LEAST_STAKE_OF_OTHERS
+        )
+    return judged
 
 
-def _ratings(
-    found: Segmented,
-    masks: Mapping[str, Mask],
-    maps: Mapping[str, ErrorMap],
-    facts: Mapping[str, Facts],
-    least_stake: float,
-) -> Ratings:
-    slicing = found.query.slicing
+def as_given(found: Segmented, label: str, mask: Mask) -> Judged:
+    """A mask that the run did not make, before it is judged."""
+
+    def verdict(index: int) -> Verdict:
+        is_locked = found.query.annotation.knows(label, index)
+        if not is_locked and index not in found.wanted:
+            return Verdict("skipped", None)
+        if not mask.at(index).any():
+            return Verdict("empty", None)
+        return Verdict("drawn", 1.0) if is_locked else Verdict("predicted", None)
+
+    return Judged(mask, None, Facts([verdict(index) for index in range(mask.shape[0])]))
+
+
+def summed_up(found: Segmented, judged: Mapping[str, Judged]) -> Ratings:
+    slicing, facts = found.query.slicing, {name: each.facts for name, each in judged.items()}
+    maps = {name: each.errors for name, each in judged.items() if each.errors}
     # Before the limits, which doubt a mask all over and point at nothing. On an unfamiliar scan, neither does the map.
-    familiar = {name: errors for name, errors in maps.items() if name not in found.out_of_distribution}
-    suspects = find_suspects(familiar, masks, slicing.spacing, least_stake)
+    familiar = {
+        name: (x, judged[name].least_stake) for name, x in maps.items() if name not in found.out_of_distribution
+    }
+    suspects = find_suspects(familiar, {name: each.mask for name, each in judged.items()}, slicing.spacing)
     maps = {name: at_most(errors, facts[name].limits, facts[name].most_quality) for name, errors in maps.items()}
     tallies = {
         name: (Tally.of(maps[name]) if name in maps else Tally.nothing(slicing.shape[0])).sighted(
@@ -90,15 +123,25 @@ def _ratings(
     ]
     expected = set(found.expected) - found.query.annotation.known.keys()  # unless the user has had a say
     stated = {n for each in facts.values() for n, quality in each.limits.items() if quality < DOUBT_BELOW}
+    too_small = [name for name in _too_small(found) if name in judged]
+    quality = {
+        name: _label_quality(tally, facts[name], name in expected)
+        if judged[name].is_rated and name not in too_small
+        else None
+        for name, tally in tallies.items()
+    }
     return Ratings(
         verdicts=verdicts,
         slice_quality=[rounded(slice_quality(list(each.values()))) for each in verdicts],
         at_stake=at_stake.tolist(),
         to_check=worth_checking(at_stake) | {each.main_slice for each in suspects} | stated,
-        label_quality={k: rounded(_label_quality(tally, facts[k], k in expected)) for k, tally in tallies.items()},
+        label_quality={name: rounded(each) for name, each in quality.items()},
         suspects=suspects,
         errors=ErrorMaps(slicing, maps),
         out_of_distribution=bool(found.out_of_distribution),
+        signals={(name, n): values for name, each in judged.items() for n, values in each.signals.items()},
+        calibrated=all(each.is_calibrated for each in judged.values()) and not found.out_of_distribution,
+        too_small=too_small,
     )
 
 
@@ -127,7 +170,7 @@ def _signals(evidence: Evidence, errors: ErrorMap, facts: Facts) -> Iterator[tup
     tally = Tally.of(errors)
     for index, marked, fused in zip(evidence.cells.slices, evidence.marked, evidence.fused, strict=True):
         known = facts.verdicts[index]
-        if known.status == "predicted" and not {"clicked", "second_opinion"} & set(known.codes):
+        if known.status == "predicted" and "second_opinion" not in known.codes:
             sharpness = 2 * np.minimum(marked, fused).sum() / (marked + fused).sum()
             values = tally.slice_quality(index) or 0, sharpness, np.sqrt(tally.marked[index] / tally.marked.max())
             yield index, tuple(round(float(each), 4) for each in values)

@@ -24,11 +24,11 @@ MOST = 0.6
 
 
 def find_suspects(
-    maps: Mapping[str, ErrorMap], masks: Mapping[str, Mask], spacing: tuple[float, float, float], least_stake: float
+    maps: Mapping[str, tuple[ErrorMap, float]], masks: Mapping[str, Mask], spacing: tuple[float, float, float]
 ) -> list[Suspect]:
-    """Those with the most at stake first. `least_stake` is in Dice, for a region's own label."""
+    """Those with the most at stake first. Each map comes with the least Dice that a region must cost its label."""
     found = []
-    for label, errors in maps.items():
+    for label, (errors, least_stake) in maps.items():
         regions = list(_regions(label, errors, spacing, least_stake))
         others = {name: mask for name, mask in masks.items() if name != label and mask.inside.size}
         regions = sorted(regions, key=lambda each: -each.at_stake)[:MOST_OF_A_LABEL]

@@ -5,8 +5,6 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import starmap
 
-import numpy as np
-
 from segbanana.agent.task import Finding
 from segbanana.imaging.shapes import argmax_labels
 from segbanana.report.diagnosis import Verdict
@@ -24,9 +22,6 @@ DISAGREEING_QUALITY, ABSENT_IN_GAP, ABSENT_IF_UNTRIED = 0.8, 0.3, 0.6
 """Limits for what the map was too seldom fitted on: a slice that defies both neighbours, or that was never tried."""
 DRIFT, DRIFT_KEEPS, DRIFT_NOTED_ABOVE = 0.4, 0.6, 0.2
 """Quality lost for each crop's side beyond the drawn slices; the least that is left; and the loss that is told."""
-DICE_BY_PROMPTS = {False: ((1, 3, 5), (0.42, 0.53, 0.6)), True: ((1, 3, 5), (0.75, 0.86, 0.89))}
-"""Of a label that came from clicks and boxes alone, in a volume or else in a 2D image. See docs/benchmarks.md."""
-CLICKS_A_BOX = 5
 
 
 @dataclass(frozen=True)
@@ -53,14 +48,9 @@ class _Finished:
 
 
 def facts_of(found: Segmented, labels: Sequence[str]) -> dict[str, Facts]:
-    count, facts = found.query.slicing.shape[0], {}
     holding = {label: each for each in starmap(_Finished, found.rois) for label in each.roi.labels}
-    for label in labels:
-        verdicts = [_verdict(found, holding.get(label), label, index) for index in range(count)]
-        clicks, boxes = found.prompted.get(label, (0, 0))
-        prompts = clicks + CLICKS_A_BOX * boxes
-        facts[label] = Facts(verdicts, float(np.interp(prompts, *DICE_BY_PROMPTS[count == 1])) if prompts else 1)
-    return facts
+    slices = range(found.query.slicing.shape[0])
+    return {label: Facts([_verdict(found, holding.get(label), label, n) for n in slices]) for label in labels}
 
 
 def _verdict(found: Segmented, held: _Finished | None, label: str, index: int) -> Verdict:
@@ -72,8 +62,6 @@ def _verdict(found: Segmented, held: _Finished | None, label: str, index: int) -
         return Verdict("empty", SIGHTED_QUALITY, (remark.finding,))
     if remark:
         return Verdict("predicted", remark.assessment.quality, remark.assessment.findings, remark.edits)
-    if (label, index) in found.clicked and shown:
-        return Verdict("predicted", found.clicked[label, index], (Finding("clicked"),))
     if locked.knows(label, index):
         return Verdict("drawn", 1.0) if shown else Verdict("empty", None)
     if index not in found.wanted:

@@ -46,7 +46,7 @@ _SENTENCES = {
     "smoothed_in": "it is faint here, and was marked to agree with the other slices",
     "unfamiliar": "this scan does not look like the labelled cases",
     "far_from_drawn": "it is far beyond the last drawn slice, and may have run into something else",
-    "clicked": "it was made from your clicks",
+    "clicked": "it follows your marks",
     "failed": "it could not be segmented ({words})",
 }
 _REASONS = {

@@ -23,8 +23,10 @@ def summarise(
         sentences.append(f"{'The mask has' if is_check else 'Segmented'} {_listed(found)}{where}.")
     if missing := [label for label in quality if label not in found]:
         sentences.append(f"{'The mask has' if is_check else 'Found'} no {_listed(missing, 'or')}.")
-    if weak := [label for label in found if (quality[label] or 0) < DOUBT_BELOW]:
+    if weak := [label for label in found if (own := quality[label]) is not None and own < DOUBT_BELOW]:
         sentences.append(f"The critic doubts {_listed(weak)} as a whole.")
+    if unrated := [label for label in found if quality[label] is None]:
+        sentences.append(f"The critic cannot judge {_listed(unrated)}.")
     doubtful = [str(entry["index"]) for entry in doubtful_slices(slices)]
     if len(slices) > 1 and doubtful:
         count, gain = len(doubtful), review_gain(slices)
@@ -33,7 +35,7 @@ def summarise(
             worth + (f", which should add about {gain:.2f} to the mean Dice." if gain >= LEAST_GAIN else ".")
         )
         sentences += [f"Start with slices {_listed(doubtful[:MOST_NAMED])}."] * (count > 1)
-    elif len(slices) > 1 and found:
+    elif len(slices) > 1 and len(found) > len(unrated):
         sentences.append("No slice is doubtful.")
     return " ".join(sentences)
 

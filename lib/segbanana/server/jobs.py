@@ -7,9 +7,10 @@ from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import Any, Literal
 
+import numpy as np
 from cachetools import TTLCache
 
-from segbanana.context import Progress, RunContext
+from segbanana.context import Preview, Progress, RunContext
 from segbanana.errors import Cancelled
 from segbanana.server.replies import Refusal
 
@@ -35,6 +36,7 @@ class Job:
     state: State = "queued"
     progress: Progress = field(default_factory=lambda: Progress("Waiting", 0))
     seconds_left: int | None = None
+    preview: dict[str, Any] | None = None
     result: Any = None
     error: Refusal | None = None
     context: RunContext = field(default_factory=RunContext)
@@ -117,6 +119,7 @@ class Jobs:
                 "stage": job.progress.stage,
                 "fraction": round(job.progress.fraction, 3),
                 "seconds_left": job.seconds_left,
+                "preview": job.preview,
                 "ahead": self._active().index(job) if job.state == "queued" else 0,
                 "error": str(job.error) if job.error else None,
                 "candidates": list(job.error.candidates) if job.error else [],
@@ -154,6 +157,7 @@ class Jobs:
 
         def follow(progress: Progress) -> None:
             job.progress = Progress(progress.stage, max(progress.fraction, job.progress.fraction))
+            job.preview = _described(progress.preview) if progress.preview else job.preview
             # Timed from the first step forward, so that loading the models does not count.
             if not first and progress.fraction > 0:
                 first.append((self._clock(), progress.fraction))
@@ -177,3 +181,15 @@ class Jobs:
         job.work = job.context.on_progress = None  # they hold the job's uploads
         self._ended[job.id] = job
         job.ended.set()
+
+
+def _described(preview: Preview) -> dict[str, Any]:
+    pixels = preview.mask.ravel()
+    edges = np.flatnonzero(np.diff(pixels, prepend=False, append=False)).reshape(-1, 2)
+    return {
+        "label": preview.label,
+        "axis": preview.axis,
+        "index": preview.index,
+        "shape": preview.mask.shape,
+        "runs": edges.tolist(),
+    }

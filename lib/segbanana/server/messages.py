@@ -6,9 +6,9 @@ from pydantic import BaseModel, ConfigDict, Field, ValidationError, model_valida
 
 from segbanana.datasets.case import Coverage
 from segbanana.errors import InputError
-from segbanana.imaging.guidance import Box, Click
+from segbanana.imaging.marks import Box, Click, Lasso, Scribble
 
-MOST_MARKS = 1000
+MOST_MARKS, MOST_POINTS = 1000, 10_000
 MOST_MINUTES = 24 * 60
 _Name = Annotated[str, Field(min_length=1, max_length=200)]
 _Index = Annotated[int, Field(ge=0)]
@@ -29,6 +29,13 @@ class BoxMessage(_Message):
     label: _Name
     first: _Voxel
     last: _Voxel
+    positive: bool = True
+
+
+class LineMessage(_Message):
+    label: _Name
+    points: list[_Voxel] = Field(min_length=1, max_length=MOST_POINTS)
+    positive: bool = True
 
 
 class Order(_Message):
@@ -43,6 +50,8 @@ class Order(_Message):
     absent: dict[_Name, list[_Index]] = {}
     clicks: list[ClickMessage] = Field([], max_length=MOST_MARKS)
     boxes: list[BoxMessage] = Field([], max_length=MOST_MARKS)
+    scribbles: list[LineMessage] = Field([], max_length=MOST_MARKS)
+    lassos: list[LineMessage] = Field([], max_length=MOST_MARKS)
 
     @property
     def scope(self) -> dict[str, Any]:
@@ -55,21 +64,26 @@ class Order(_Message):
         return {
             "absent": self.absent,
             "clicks": [Click(click.label, click.ijk, click.positive) for click in self.clicks],
-            "boxes": [Box(box.label, box.first, box.last) for box in self.boxes],
+            "boxes": [Box(box.label, box.first, box.last, box.positive) for box in self.boxes],
+            "scribbles": [Scribble(line.label, line.points, line.positive) for line in self.scribbles],
+            "lassos": [Lasso(line.label, line.points, line.positive) for line in self.lassos],
         }
 
 
-class JobRequest(Order):
+class Scan(_Message):
     volume: str | None = None
     case: str | None = None
     session: str | None = Field(None, max_length=64)
-    trajectories: bool = False
 
     @model_validator(mode="after")
     def _names_one_scan(self) -> Self:
         if (self.volume is None) == (self.case is None):
             raise ValueError("give either volume or case")
         return self
+
+
+class JobRequest(Order, Scan):
+    trajectories: bool = False
 
 
 class TrainRequest(_Message):

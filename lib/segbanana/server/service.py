@@ -26,6 +26,8 @@ from segbanana.server.replies import Refusal, as_refusal, without_paths
 from segbanana.server.sources import Upload, Volumes
 from segbanana.server.study import Study
 from segbanana.session.calibrating import LEAST_SUPPORTS, calibrate_like
+from segbanana.session.outputs import file_hash
+from segbanana.session.preparing import prepare
 from segbanana.session.request import read_drawn
 from segbanana.session.result import Result
 from segbanana.session.scene import choose_plane
@@ -44,6 +46,7 @@ class Run:
     drawn: Upload | None = None
     check: Callable[[Volume], None] = lambda _: None
     """May refuse the scan before any time is spent on it."""
+    initial: Upload | None = None
 
 
 @dataclass(frozen=True)
@@ -73,6 +76,18 @@ class Service:
             Job(owner, lambda context: finish(self._segment(run, owner, session, context)), session, yields)
         )
 
+    def prepare(self, scan: Path | Upload, owner: str, name: str) -> None:
+        """Get ready for a mark, in the named session if it has run on this scan. Any job interrupts that."""
+
+        def work(context: RunContext) -> None:
+            path, kept = scan.path if isinstance(scan, Upload) else scan, self._sessions.get((owner, name))
+            if kept and kept.scan == _stamp(path):
+                kept.session.prepare(context)
+            else:
+                prepare(path, settings=self.policy.chosen(None, None), context=context)
+
+        self.jobs.when_idle(work, "prepare", at_once=True)
+
     def next_case(self, user: str) -> str | None:
         self.study.datastore.sync()
         cases = self.predictions.most_doubtful_first()
@@ -89,8 +104,7 @@ class Service:
     def _segment(self, run: Run, owner: str, name: str, context: RunContext) -> Result:
         order, path = run.order, run.scan.path if isinstance(run.scan, Upload) else run.scan
         settings = self.policy.chosen(order.engine, order.max_cost)
-        status, kept = path.stat(), self._sessions.get((owner, name))
-        scan = path, status.st_size, status.st_mtime_ns
+        scan, kept = _stamp(path), self._sessions.get((owner, name))
         volume = kept.session.volume if kept and kept.scan == scan else read_volume(path)
         run.check(volume)
         context.report("Reading the supports", 0)
@@ -98,9 +112,12 @@ class Service:
         self.trainer.consider()  # a label that was copied in comes to light here
         in_use = self.trainer.store.in_use
         model, unsuited = applicable(in_use.model, volume, supports)
-        drawn = None
-        if run.drawn:
-            drawn = conformed(read_drawn(run.drawn.path, volume, supports.labels, order.labels or ()), supports.labels)
+        drawn, initial = (
+            conformed(read_drawn(each.path, volume, supports.labels, order.labels or ()), supports.labels)
+            if each
+            else None
+            for each in (run.drawn, run.initial)
+        )
         # By its name, so that "auto" and the plane that it comes to share a session.
         scope: dict[str, Any] = order.scope | {"plane": choose_plane(order.plane, volume, drawn, supports.cases, model)}
         terms = (
@@ -110,6 +127,7 @@ class Service:
             supports.labels,
             model and model.provenance,
             scope["target"] and self._skills_stamp(),
+            run.initial and file_hash(run.initial.path),
         )
 
         if kept and (kept.scan, kept.terms) == (scan, terms):
@@ -118,7 +136,7 @@ class Service:
         else:
             try:
                 arguments = {"settings": settings, "skills": self.study.skills, **scope, **order.guidance}
-                session = Session(volume, supports=supports, model=model, drawn=drawn, **arguments)
+                session = Session(volume, supports=supports, model=model, initial=initial, drawn=drawn, **arguments)
             except UnclearTarget as question:
                 self.study.lessons.questioned(owner, volume, scope["target"], question)
                 raise
@@ -142,3 +160,8 @@ class Service:
     def _expire(self) -> None:
         self._sessions.expire()
         self.volumes.expire()
+
+
+def _stamp(scan: Path) -> tuple[Path, int, int]:
+    status = scan.stat()
+    return scan, status.st_size, status.st_mtime_ns

@@ -13,15 +13,19 @@ from segbanana.imaging.io.values import with_unique_values
 from segbanana.imaging.labels import Label, name_key
 from segbanana.imaging.segmentation import Mask
 from segbanana.models.fitted.folder import ModelSource
+from segbanana.quality.rating import Judged, judge_others
 from segbanana.session.request import read_drawn
 from segbanana.session.result import Result
 from segbanana.session.session import Session, label_paths
 from segbanana.session.sources import SupportSource
 from segbanana.settings import OFFLINE_ENGINE, Settings
+from segbanana.volume.segmented import Segmented
 
 
 class Checking(Session):
     """Takes the arguments of `Session`, but no guidance on the scan itself. Nothing is sent anywhere."""
+
+    _is_check = True
 
     def __init__(
         self, image: ImageSource, *, labelmap: LabelSource, settings: Settings | None = None, **given: Any
@@ -58,8 +62,10 @@ class Checking(Session):
         self._warnings += theirs.warnings
         self._warnings += [f"Nothing shows what {', '.join(unknown)} should be, so it was not checked."] * bool(unknown)
 
-    def _reported(self, labels: Sequence[Label]) -> tuple[Sequence[Label], Mapping[str, Mask] | None]:
-        return sorted(self._table, key=lambda label: label.value), self._masks
+    def _reported(
+        self, found: Segmented, judged: Mapping[str, Judged], labels: Sequence[Label]
+    ) -> tuple[Mapping[str, Judged], Sequence[Label]]:
+        return judge_others(found, self._masks, found.masks), sorted(self._table, key=lambda label: label.value)
 
 
 def check(

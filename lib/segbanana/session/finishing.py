@@ -1,4 +1,4 @@
-"""From what an engine found to a result: rate it, put it on the file's grid, and have its report built."""
+"""From what an engine found to a result: sum it up, put it on the file's grid, and have its report built."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
@@ -7,8 +7,8 @@ from typing import Any
 
 from segbanana.imaging.error_map import ErrorMaps
 from segbanana.imaging.labels import Label
-from segbanana.imaging.segmentation import Mask, Segmentation
-from segbanana.quality.rating import rate, rate_others
+from segbanana.imaging.segmentation import Segmentation
+from segbanana.quality.rating import Judged, summed_up
 from segbanana.report.building import RunFacts, build_report
 from segbanana.session.result import Result
 from segbanana.session.target import Target, WriteUp
@@ -19,32 +19,23 @@ from segbanana.volume.segmented import Segmented
 
 def finish(
     found: Segmented,
+    judged: Mapping[str, Judged],
     labels: Sequence[Label],
     *,
     settings: Settings,
-    calibratable: bool,
     target: Target | None,
     warnings: Sequence[str],
     usage: Mapping[str, Any],
     inputs: tuple[Path, ...],
-    judged: Mapping[str, Mask] | None = None,
+    is_check: bool = False,
 ) -> Result:
-    """`judged` are someone else's masks, in the stack's order. The result then holds and rates those."""
     query, log, slicing = found.query, found.log, found.query.slicing
-    if target:
-        kept = target.halved(found.masks, slicing)
-        rest = {k: Mask.crop(mask.full() & ~kept[k].full()) for k, mask in found.masks.items() if kept[k] is not mask}
-        found = replace(found, masks=kept, left_out=rest)
     asked = target.write_up(slicing, query.window) if target else WriteUp()
-    if judged is None:
-        ratings = rate(found, [label.name for label in labels], settings if calibratable else None)
-    else:
-        ratings = rate_others(found, judged)
-    masks = found.masks if judged is None else judged
+    ratings = summed_up(found, judged)
     output = Segmentation(
         query.volume.grid,
         tuple(replace(label, name=asked.renamed.get(label.name, label.name)) for label in labels),
-        {asked.renamed.get(name, name): mask.reordered(slicing.order.inverse) for name, mask in masks.items()},
+        {asked.renamed.get(name, name): each.mask.reordered(slicing.order.inverse) for name, each in judged.items()},
     )
     rated = [{"slice": n, "labels": [k], "step": "RATE", "signals": list(s)} for (k, n), s in ratings.signals.items()]
     facts = RunFacts(
@@ -59,7 +50,7 @@ def finish(
         model=log.model,
         target=asked.entry,
         renamed=asked.renamed,
-        is_check=judged is not None,
+        is_check=is_check,
     )
     rois = (*found.guides, *(roi for roi, _ in found.rois))
     history = History(slicing, tuple((roi.view, each) for roi in rois for each in roi.trajectories))

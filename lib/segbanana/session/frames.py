@@ -54,6 +54,7 @@ class Frames:
             *paths_of(image, supports, model),
             *channel_files(image).values(),
             *label_paths(drawn or labelmap),
+            *label_paths(guidance.get("initial")),
         )
         self._settings = settings or Settings()
         remember_model(model, self._settings.cache_gb)
@@ -69,12 +70,13 @@ class Frames:
         self._estimates = [self._first.estimate(), *later]
         if labelmap is not None and len(self.volumes) > 1 and not has_frames(labelmap):
             raise InputError(f"The mask holds one frame, but the scan has {len(self.volumes)}. Give --frame N.")
-        # Drawn slices are locked, and anatomy moves from frame to frame.
-        if drawn is not None and len(self.volumes) > 1 and not has_frames(drawn):
-            raise InputError(
-                f"--drawn holds one frame, but {self.volumes[0].name} has {len(self.volumes)}.\n"
-                "Give --frame N for the frame that was drawn on, or draw in a 4D labelmap."
-            )
+        # Anatomy moves from frame to frame.
+        for flag, given in {"--drawn": drawn, "--initial": guidance.get("initial")}.items():
+            if given is not None and len(self.volumes) > 1 and not has_frames(given):
+                raise InputError(
+                    f"{flag} holds one frame, but {self.volumes[0].name} has {len(self.volumes)}.\n"
+                    "Give --frame N for the frame that was drawn on, or draw in a 4D labelmap."
+                )
 
     def estimate(self) -> Estimate | None:
         """As `Session.estimate`. The frames share one cap."""

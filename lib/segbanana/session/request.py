@@ -2,24 +2,16 @@
 
 import re
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 
 from segbanana.errors import Flag, InputError
 from segbanana.imaging.annotation import Annotation
-from segbanana.imaging.guidance import (
-    Box,
-    Click,
-    Guidance,
-    marks_by_slice,
-    stack_index,
-    stack_voxel,
-    with_absent,
-    with_drawn,
-)
+from segbanana.imaging.guidance import Guidance, stack_index, with_absent, with_drawn
 from segbanana.imaging.io import LabelSource, read_segmentation
 from segbanana.imaging.io.values import with_unique_values
 from segbanana.imaging.labels import Label, name_key
-from segbanana.imaging.segmentation import Segmentation
+from segbanana.imaging.marks import Given, Mark
+from segbanana.imaging.segmentation import Mask, Segmentation
 from segbanana.imaging.slicing import Slicing
 from segbanana.imaging.volume import Volume
 from segbanana.language.names import exact_label, labels_in
@@ -35,41 +27,64 @@ class Request:
     slicing: Slicing
     offered: tuple[Label, ...]
     guidance: Guidance
+    marks: tuple[Mark, ...] = ()
+    """In the order in which they apply."""
+    initial: Mapping[str, Mask] = field(default_factory=dict)
+    """The masks to start from, in the stack's order."""
     warnings: tuple[str, ...] = ()
 
     @classmethod
-    def blank(cls, volume: Volume, slicing: Slicing, labels: Sequence[Label]) -> "Request":
-        return cls(volume, slicing, tuple(labels), Guidance(Annotation(slicing.shape)))
+    def blank(
+        cls, volume: Volume, slicing: Slicing, labels: Sequence[Label], initial: Segmentation | None = None
+    ) -> "Request":
+        nothing = Guidance(Annotation(slicing.shape))
+        if initial is None:
+            return cls(volume, slicing, tuple(labels), nothing)
+        offered = _table(labels, initial.labels, ())
+        names = [label.name for label in offered]
+        masks = {
+            exact_label(k, names, "--initial"): x.reordered(slicing.order) for k, x in initial.masks.items() if x.count
+        }
+        return cls(volume, slicing, offered, nothing, (), masks, initial.warnings)
+
+    def cleared(self) -> "Request":
+        """Without the guidance and the marks."""
+        return replace(self, guidance=Guidance(Annotation(self.slicing.shape)), marks=(), warnings=())
 
     @property
     def names(self) -> list[str]:
         return [label.name for label in self.offered]
 
-    def guides(self, label: str) -> bool:
-        """Whether the guidance alone is enough to start this label."""
-        clicked = any(click.positive and click.label == label for click in self.guidance.clicks)
-        return clicked or self.guidance.drawn.shows(label) or any(box.label == label for box in self.guidance.boxes)
+    def starts(self, label: str) -> bool:
+        """Whether the label has a beginning without any engine: a mask from elsewhere, or a positive mark."""
+        return label in self.initial or any(mark.positive and mark.label == label for mark in self.marks)
 
-    def ignored_marks(self) -> list[str]:
-        """A warning for each slice that is both marked and locked."""
-        return [
-            f"{label}: slice {self.slicing.renumber(index)} is locked (drawn or absent), so its clicks were ignored."
-            for label, index in marks_by_slice(self.guidance)
-            if self.guidance.drawn.knows(label, index)
-        ]
+    def ignored_marks(self, wanted: range) -> list[str]:
+        """A warning for each mark that lies, in part, where no mark counts."""
+        warnings, drawn = [], self.guidance.drawn
+        for mark in (mark for mark in self.marks if mark.is_exact):
+            voxels, label = mark.voxels.reordered(self.slicing.order), mark.label
+            along = range(voxels.box[0].start, voxels.box[0].stop)
+            if locked := [str(n) for n in sorted(self.slicing.renumber(n) for n in along if drawn.knows(label, n))]:
+                where = f"slice {locked[0]} is" if len(locked) == 1 else f"slices {', '.join(locked)} are"
+                warnings.append(f"{label}: {where} locked (drawn or absent), so the {mark.kind} there was ignored.")
+            if not set(along) <= set(wanted):
+                warnings.append(f"{label}: a {mark.kind} outside the slices that were asked for was ignored there.")
+        return warnings
 
     def extended(
         self,
         drawn: Segmentation | None,
         absent: Mapping[str, Iterable[int]] | None,
-        clicks: Sequence[Click],
-        boxes: Sequence[Box],
+        marks: Sequence[Given] = (),
         words: Sequence[str] = (),
     ) -> "Request":
         """With more guidance. Names are matched to those on offer; a new one is added, as are those of `words`."""
-        marked = [click.label for click in clicks] + [box.label for box in boxes]
+        if not all(isinstance(mark, Given) for mark in marks):
+            raise InputError("A mark must be a Click, a Scribble, a Lasso or a Box.")
+        marked = [mark.label for mark in marks]
         if not all(isinstance(name, str) and name_key(name) for name in marked):
-            raise InputError("A click or a box has no label name. Write NAME:+I,J,K or NAME:I,J,K,I,J,K.")
+            raise InputError("A mark has no label name. Write it first, as in NAME:+I,J,K.")
         offered = _table(self.offered, drawn.labels if drawn else (), [*marked, *words])
         names = [label.name for label in offered]
 
@@ -86,22 +101,27 @@ class Request:
                 raise InputError(
                     Flag("--absent"), f": {name} is drawn on slice {clash[0]}, and also said to be absent. Drop one."
                 )
-        clicked = [Click(named(c.label), stack_voxel(c.ijk, self.slicing, "--click"), c.positive) for c in clicks]
-        boxed = []
-        for box in boxes:
-            corners = [stack_voxel(corner, self.slicing, "--box") for corner in (box.first, box.last)]
-            boxed.append(Box(named(box.label), tuple(map(min, *corners)), tuple(map(max, *corners))))
-        # The later of two clicks on one voxel counts.
-        latest = {(click.label, click.ijk): click for click in (*guidance.clicks, *clicked)}
-        guidance = replace(
-            guidance, clicks=tuple(latest.values()), boxes=tuple(dict.fromkeys((*guidance.boxes, *boxed)))
-        )
+        added = [Mark.of(mark, named(mark.label), self.slicing.grid) for mark in marks]
         warnings = [*self.warnings, *(drawn.warnings if drawn else ())]
         warnings += [
             f"{label} was also drawn across the {self.slicing.plane} slices. Those voxels are kept, but guide nothing."
             for label in guidance.across
         ]
-        return Request(self.volume, self.slicing, offered, guidance, tuple(dict.fromkeys(warnings)))
+        return replace(
+            self,
+            offered=offered,
+            guidance=guidance,
+            marks=(*self.marks, *added),
+            warnings=tuple(dict.fromkeys(warnings)),
+        )
+
+    def in_order_of(self, earlier: Sequence[Mark]) -> "Request":
+        """A client that sends all its marks again sends each kind apart. Each aimed at what the earlier ones made."""
+        left, marks = list(self.marks), []
+        for mark in earlier:
+            if mark in left:
+                marks.append(left.pop(left.index(mark)))
+        return replace(self, marks=(*marks, *left))
 
 
 def named_in_words(labels: Sequence[str], target: str | None, known: Sequence[str]) -> list[str]:

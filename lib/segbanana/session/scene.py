@@ -5,8 +5,6 @@ from collections.abc import Sequence
 from dataclasses import replace
 from weakref import WeakKeyDictionary
 
-from numpy.typing import NDArray
-
 from segbanana.datasets.case import SupportCase
 from segbanana.datasets.stack import LabelledStack
 from segbanana.datasets.support_set import SupportSet
@@ -93,9 +91,9 @@ def stacked(case: SupportCase, query: Slicing) -> LabelledStack:
 
 
 def windowed(
-    stacks: Sequence[LabelledStack], labels: Sequence[str], clicked: Sequence[NDArray] = (), named: Window | None = None
+    stacks: Sequence[LabelledStack], labels: Sequence[str], named: Window | None = None
 ) -> list[LabelledStack]:
-    """CT scans share one Hounsfield window: the `named` one, or else by the labelled and `clicked` intensities.
+    """CT scans share one Hounsfield window: the `named` one, or else by the labelled intensities.
 
     Others are windowed region by region.
     """
@@ -103,7 +101,7 @@ def windowed(
     masks = [
         (s, s.annotation.masks[label]) for label in labels for s in [s for s in scans if s.annotation.shows(label)][:1]
     ]
-    shared = ct_window([*(s.slicing.to_stack(s.volume.voxels)[mask.box][mask.inside] for s, mask in masks), *clicked])
+    shared = ct_window(s.slicing.to_stack(s.volume.voxels)[mask.box][mask.inside] for s, mask in masks)
 
     def window(stack: LabelledStack) -> Window | None:
         return FULL_RANGE if stack.volume.is_colour else (named or shared) if stack in scans else None

@@ -15,6 +15,7 @@ from segbanana.models.fitted.folder import FittedModel
 from segbanana.models.fitted.manifest import LearntLabel, SeenCase
 from segbanana.models.fitted.plan import Plan
 from segbanana.session.scene import choose_plane, stacked
+from segbanana.training.places import usual_places
 from segbanana.training.planning import make_plan
 
 LEAST_TO_HOLD_OUT, HELD_OUT_ONE_IN, MOST_HELD_OUT = 3, 5, 4
@@ -53,6 +54,7 @@ class Study:
         by_case = {case: LabelledStack.of(case, plan.slicing(case.volume)) for case in cases}
         stacks = list(by_case.values())
         names, overlapping = _shown(supports, stacks), overlapping_labels(stacks)
+        places = usual_places(names, stacks)
         labels = tuple(
             LearntLabel(
                 name=label.name,
@@ -60,6 +62,7 @@ class Study:
                 colour=label.colour,
                 parts=(prior := prior_of(label.name, stacks)).parts,
                 spatial_weight=prior.spatial_weight,
+                place=places.get(label.name),
                 overlaps=label.name in overlapping,
                 always_present=all(
                     x.annotation.shows(label.name) for x in stacks if x.annotation.is_complete(label.name)

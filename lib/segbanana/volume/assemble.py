@@ -28,8 +28,6 @@ class Assembler:
         results = [(roi, self._regularised(roi)) for roi in self._follower.rois]
         masks = _resampled(results, labels, self._work)
         for label in labels:
-            if within := self._within_boxes(label, guidance):
-                masks[label] = Mask.crop(masks[label].full() & within.full())
             if label in guidance.across:
                 masks[label] = Mask.crop(masks[label].full() | guidance.across[label].full())
         return masks, results
@@ -41,18 +39,6 @@ class Assembler:
         if roi not in self._kept or self._kept[roi][0] != terms:
             self._kept[roi] = terms, regularise(roi, priors, self._fusion)
         return self._kept[roi][1]
-
-    def _within_boxes(self, label: str, guidance: Guidance) -> Mask | None:
-        """Where a label may be, if nothing but boxes started it. A flat box sets no limit."""
-        boxes = [box for box in guidance.boxes if box.label == label]
-        if not boxes or self._follower.can_find(label) or guidance.drawn.shows(label):
-            return None
-        within = np.zeros(self._work.query.slicing.shape, dtype=bool)
-        for box in boxes:
-            within[tuple(slice(a, b + 1) for a, b in zip(box.first, box.last, strict=True))] = True
-        clicks = [click for click in guidance.clicks if click.label == label and click.positive]
-        flat = any(box.first[0] == box.last[0] for box in boxes)
-        return None if flat or not all(within[click.ijk] for click in clicks) else Mask.crop(within)
 
 
 def _resampled(results: Sequence[tuple[Roi, Regularised]], labels: Sequence[str], work: Workspace) -> dict[str, Mask]:

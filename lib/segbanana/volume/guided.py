@@ -53,9 +53,6 @@ class GuidedRois:
     def rois(self) -> list[Roi]:
         return [each.roi for each in self._fitted.values()]
 
-    def can_find(self, label: str) -> bool:
-        return self._work.can_find(label)
-
     def holding(self, label: str) -> FittedRoi | None:
         return next((each for labels, each in self._fitted.items() if label in labels), None)
 

@@ -8,6 +8,7 @@ from segbanana.agent.task import Finding
 from segbanana.datasets.priors import Prior
 from segbanana.datasets.stack import LabelledStack
 from segbanana.imaging.segmentation import Mask
+from segbanana.models.fitted.manifest import UsualPlace
 from segbanana.volume.regularise import Regularised
 from segbanana.volume.roi import Outcome, Roi
 
@@ -55,7 +56,7 @@ class RunLog:
 @dataclass(frozen=True, eq=False)
 class Segmented:
     query: LabelledStack
-    """Its annotation holds the locked slices: drawn, absent and clicked."""
+    """Its annotation holds the locked slices: drawn and absent."""
     supports: Sequence[LabelledStack]
     """As they were aligned to the query."""
     support_warnings: Sequence[str]
@@ -63,8 +64,6 @@ class Segmented:
     masks: Mapping[str, Mask]
     """In the stack's order."""
     rois: Sequence[tuple[Roi, Regularised]]
-    clicked: Mapping[Place, float | None]
-    """The slices that the user's marks made, each with SAM's estimate of its Dice if SAM was asked."""
     out_of_distribution: frozenset[str]
     """The labels whose supports do not look like this scan."""
     log: RunLog
@@ -74,8 +73,10 @@ class Segmented:
     priors: Mapping[str, Prior] = field(default_factory=dict)
     expected: Collection[str] = ()
     """The labels that all of a fitted model's cases have, and that no support shows."""
-    prompted: Mapping[str, tuple[int, int]] = field(default_factory=dict)
-    """The labels that came from clicks and boxes alone, each with its numbers of the two."""
+    places: Mapping[str, UsualPlace] = field(default_factory=dict)
+    """Where the model's cases have their organs."""
+    overlapping: Collection[str] = ()
+    """The labels that may share voxels with others."""
     left_out: Mapping[str, Mask] = field(default_factory=dict)
     """Of a label that was asked for on one side only: the other side."""
 

@@ -59,7 +59,4 @@ class Follower(Protocol):
     @property
     def rois(self) -> Sequence[Roi]: ...
 
-    def can_find(self, label: str) -> bool:
-        """Whether it finds the label with no drawn slice, click or box."""
-
     def follow(self, labels: Sequence[str], locked: Annotation, context: RunContext) -> None: ...

@@ -22,7 +22,7 @@ class Options(BaseModel, frozen=True):
     frame: int | Literal["all"] | None = None
     absent: dict[str, list[int]] = {}
     clicks: list[tuple[str, Voxel, bool]] = []
-    boxes: list[tuple[str, Voxel, Voxel]] = []
+    boxes: list[tuple[str, Voxel, Voxel] | tuple[str, Voxel, Voxel, bool]] = []
 
 
 class Case(BaseModel, frozen=True):

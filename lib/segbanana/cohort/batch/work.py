@@ -19,11 +19,11 @@ from segbanana.cohort.batch.state import Folder, Record, Saved, Status
 from segbanana.cohort.batch.summing import measured_rows, saved_from
 from segbanana.engines.gemini.account import Account
 from segbanana.errors import InputError, ModelError, SegBananaError
-from segbanana.imaging.guidance import Box, Click
 from segbanana.imaging.io.channel_files import channel_files
 from segbanana.imaging.io.dicom.privacy import identifiers_in, redact
 from segbanana.imaging.io.nifti import loses_tilt
 from segbanana.imaging.io.raster import Header
+from segbanana.imaging.marks import Box, Click
 from segbanana.imaging.volume import Volume
 from segbanana.session.frames import Frames, chosen_frames
 from segbanana.session.outputs import default_ending, file_hash, remove_leftovers

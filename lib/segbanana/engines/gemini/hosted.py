@@ -51,7 +51,7 @@ class Hosted:
         kept = {
             place: remark
             for place, remark in {**self._unanswered(found), **remarks}.items()
-            if place[1] in found.wanted and not guidance.drawn.knows(*place) and place not in found.clicked
+            if place[1] in found.wanted and not guidance.drawn.knows(*place)
         }
         gemini, ledger, warnings = self.gemini, self.gemini.service.ledger, list(found.log.warnings)
         if self.sightings:

@@ -1,4 +1,4 @@
-"""Gemini does every slice. The local models load only for supports, drawn slices and clicks."""
+"""Gemini does every slice. The local models load only for supports, drawn slices and its own clicks."""
 
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
@@ -65,10 +65,6 @@ class _WordedRois:
     def rois(self) -> list[Roi]:
         return [*self._guided.rois, *self._worded]
 
-    def can_find(self, label: str) -> bool:
-        """Also true once words have found it, so that a click corrects the result rather than starts another."""
-        return self._guided.can_find(label) or any(label in roi.labels for roi in self._worded)
-
     def follow(self, labels: Sequence[str], locked: Annotation, context: RunContext) -> None:
         hosted, changed = self._hosted, self._work.lock(labels, locked)
         for roi in self._worded:
@@ -76,7 +72,7 @@ class _WordedRois:
                 sweep_outward(roi, starts, self._tools(roi, context), context.span(0, 0))
                 self._work.followed(starts)
         fresh = hosted.unguided(labels, locked)
-        share = len(fresh) / len(labels)
+        share = len(fresh) / max(len(labels), 1)
         if fresh:
             self._from_words(fresh, context.span(0, share))
             self._work.followed(fresh)

@@ -50,9 +50,6 @@ class KeyedRois:
     def rois(self) -> list[Roi]:
         return self._guided.rois
 
-    def can_find(self, label: str) -> bool:
-        return self._guided.can_find(label)
-
     def follow(self, labels: Sequence[str], locked: Annotation, context: RunContext) -> None:
         if fresh := self._hosted.unguided(labels, locked):
             self._make_keys(fresh, context.span(0, KEYED_AT))

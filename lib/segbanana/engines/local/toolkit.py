@@ -29,7 +29,7 @@ from segbanana.engines.local.tiling import TILED, TiledHead, tiled_training_set
 from segbanana.engines.local.training_set import TrainingSet
 from segbanana.imaging.annotation import Annotation
 from segbanana.models.device import arithmetic, device_warnings, pick_device
-from segbanana.models.features import Models, load_models, owner_in
+from segbanana.models.features import Models, models_of, owner_in
 from segbanana.models.fitted.folder import FittedModel
 from segbanana.quality.critic import MeasuringCritic
 from segbanana.settings import Settings
@@ -52,8 +52,7 @@ class LocalToolkit:
     def models(self) -> Models:
         """Loaded on first use: Gemini needs none of them to work from words."""
         if self._models is None:
-            settings = self._settings
-            self._models = load_models(settings.models.dino, settings.models.sam, settings.device, settings.cache_gb)
+            self._models = models_of(self._settings)
         return self._models
 
     def log(self) -> RunLog:

@@ -9,6 +9,15 @@ from segbanana.models.fitted.plan import Plan, Stored
 
 VERSION = 1
 Byte = Annotated[int, Field(ge=0, le=255)]
+Length = Annotated[float, Field(gt=0)]
+
+
+class UsualPlace(Stored):
+    """An ellipsoid of an organ's usual volume, along L, P and S in millimetres."""
+
+    centre: tuple[float, float, float]
+    """From the mean of the centres of the model's organs."""
+    radii: tuple[Length, Length, Length]
 
 
 class LearntLabel(Stored):
@@ -20,6 +29,7 @@ class LearntLabel(Stored):
     spatial_weight: float = Field(default=1.0, ge=0, le=1)
     overlaps: bool = False
     always_present: bool = False
+    place: UsualPlace | None = None
     expected_dice: float | None = Field(default=None, ge=0, le=1)
     """On cases that the network had not seen when it was measured."""
 

@@ -4,6 +4,7 @@ import uuid
 from collections import Counter
 from dataclasses import dataclass
 from functools import partial
+from pathlib import Path
 from typing import Annotated, Any
 
 from fastapi import APIRouter, Form, Response, UploadFile
@@ -13,9 +14,10 @@ from segbanana.imaging.io import read_volume, segments
 from segbanana.imaging.io.writing import encode_error_maps
 from segbanana.report.schema import DOUBT_BELOW
 from segbanana.report.serialise import to_json, with_warnings
-from segbanana.server.messages import JobRequest, parse
+from segbanana.server.messages import JobRequest, Scan, parse
 from segbanana.server.replies import Refusal
 from segbanana.server.service import Run, Service
+from segbanana.server.sources import Upload
 from segbanana.server.web.login import AnyUser
 from segbanana.server.web.shared import Served, geometry, received, segmentation_reply
 from segbanana.session.result import Result
@@ -59,16 +61,26 @@ def upload_volume(service: Served, user: AnyUser, file: UploadFile) -> dict[str,
 
 @router.post("/jobs", status_code=202)
 def start_job(
-    service: Served, user: AnyUser, request: Annotated[str, Form()], drawn: UploadFile | None = None
+    service: Served,
+    user: AnyUser,
+    request: Annotated[str, Form()],
+    drawn: UploadFile | None = None,
+    initial: UploadFile | None = None,
 ) -> dict[str, Any]:
     order = parse(JobRequest, request)
-    scan = service.study.image(order.case) if order.volume is None else service.volumes.get(order.volume, user)
-    run = Run(order, scan, order.case, received(service, drawn) if drawn else None)
+    scan, files = _scan(service, order, user), [received(service, each) if each else None for each in (drawn, initial)]
+    run = Run(order, scan, order.case, files[0], initial=files[1])
     finish = partial(_encoded, trajectories=order.trajectories)
     job = service.start(run, user, finish, session=order.session or uuid.uuid4().hex)
     if order.case:
         service.holds.hold(order.case, user)
     return service.jobs.describe(job)
+
+
+@router.post("/prepare", status_code=202)
+def prepare(service: Served, user: AnyUser, scan: Scan) -> dict[str, Any]:
+    service.prepare(_scan(service, scan, user), user, scan.session or "")
+    return {}
 
 
 @router.get("/jobs/{job}")
@@ -112,6 +124,10 @@ def job_trajectories(service: Served, user: AnyUser, job: str) -> Response:
     if not (export := _result(service, job, user).trajectories):
         raise Refusal(404, 'The job kept no trajectories. Run it again with "trajectories": true.')
     return Response(export, media_type="application/zip")
+
+
+def _scan(service: Service, named: Scan, user: str) -> Path | Upload:
+    return service.study.image(named.case) if named.volume is None else service.volumes.get(named.volume, user)
 
 
 def _encoded(result: Result, trajectories: bool) -> _Finished:
