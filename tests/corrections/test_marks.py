@@ -38,6 +38,11 @@ def test_a_lasso_is_filled_in_any_plane_and_keeps_its_bays(axis):
     assert np.array_equal(voxels(Lasso("a", np.insert(corners, axis, 5, axis=1))), expected)
 
 
+def test_a_positive_box_that_encloses_nothing_is_obeyed_as_a_line():
+    assert Mark.of(Box("a", (1, 1, 1), (1, 5, 1)), "a", GRID).is_exact
+    assert not Mark.of(Box("a", (1, 1, 1), (2, 5, 1)), "a", GRID).is_exact
+
+
 def test_points_of_a_2d_image_need_no_third_number():
     flat = make_grid((20, 16, 1), (1, 1, 1), (0, 0, 0))
     assert voxels(Lasso("a", [(2, 2), (6, 2), (6, 6), (2, 6)]), flat).sum() == 25
@@ -46,7 +51,7 @@ def test_points_of_a_2d_image_need_no_third_number():
 @pytest.mark.parametrize(
     ("mark", "cause"),
     [
-        (Scribble("a", []), "--scribble: one for a has no point"),
+        (Scribble("a", []), "--scribble: it has no point"),
         (Scribble("a", [(1, 1, 1), (20, 1, 1)]), "--scribble: 20,1,1 is no voxel"),
         (Scribble("a", (1, 1, 1)), "--scribble: 1 is no voxel"),
         (Lasso("a", [(1, 1, 1), (5, 1, 1)]), "--lasso.*encloses no area"),

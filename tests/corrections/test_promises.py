@@ -51,13 +51,18 @@ def test_any_mark_is_obeyed_moves_its_label_one_way_and_spares_drawn_slices_and_
     random, drawn = np.random.default_rng(seed), only(masks(organ=ORGAN), [12])
     session = Session(SCAN, initial=masks(organ=BITTEN | LEAK, other=OTHER), drawn=drawn)
     before, said = session.run(), {name: np.zeros(GRID.shape, dtype=int) for name in ("organ", "other")}
+    earlier = []
     for mark in (random_mark(random) for _ in range(8)):
         after, rival = session.refine(**given(mark)), "other" if mark.label == "organ" else "organ"
         old, new = voxels(before, mark.label), voxels(after, mark.label)
         assert (new >= old).all() if mark.positive else (new <= old).all()
         assert np.array_equal(voxels(after, rival), voxels(before, rival) & ~new)
         assert np.array_equal(voxels(after)[..., 12], ORGAN[..., 12])
-        if (exact := Mark.of(mark, mark.label, GRID)).is_exact:
+        exact = Mark.of(mark, mark.label, GRID)
+        for each in filter(exact.withdraws, earlier):
+            said[each.label][each.voxels.full()] = 0
+        earlier.append(exact)
+        if exact.is_exact:
             where = exact.voxels.full() & ~((K == 12) & (ORGAN | (mark.label == "organ")))
             said[mark.label][where] = 1 if mark.positive else -1
             said[rival][where & mark.positive] = 0
@@ -119,11 +124,25 @@ def test_a_finished_label_loses_nothing_even_under_the_mark(how):
     assert dice(voxels(result), ORGAN & ~finished) > 0.6
     assert not voxels(result)[finished].any()
     assert any("lies on done" in warning for warning in result.report["warnings"])
+    assert any("also holds done" in warning for warning in result.report["warnings"]) == (how == "initial")
 
 
 def test_a_click_takes_a_structure_from_the_label_that_it_lies_on():
     result = segment(SCAN, initial=masks(organ=ORGAN | OTHER), clicks=[Click("other", (40, 24, 12))])
     assert min(dice(voxels(result), ORGAN), dice(voxels(result, "other"), OTHER)) > 0.8
+
+
+@pytest.mark.parametrize("mark", [Click("organ", (20, 24, 12)), Box("organ", (8, 12, 3), (32, 36, 21))])
+def test_a_label_that_was_erased_can_be_started_again(mark):
+    session = Session(SCAN, initial=masks(organ=ORGAN), boxes=[Box("organ", (0, 0, 0), (55, 47, 23), positive=False)])
+    assert not voxels(session.run()).any()
+    assert dice(voxels(session.refine(**given(mark))), ORGAN) > 0.85
+
+
+def test_the_opposite_click_on_the_same_voxel_takes_the_last_one_back():
+    session = Session(SCAN, initial=masks(organ=ORGAN), clicks=[Click("organ", (20, 24, 12), positive=False)])
+    assert not voxels(session.run())[20, 24, 12]
+    assert np.array_equal(voxels(session.refine(clicks=Click("organ", (20, 24, 12)))), ORGAN)
 
 
 def test_nothing_changes_outside_the_slices_that_were_asked_for():

@@ -36,3 +36,15 @@ def test_a_slice_that_the_user_emptied_is_not_doubted_but_one_that_was_emptied_f
     assert [each["labels"]["liver"]["status"] for each in (kept, carried, marked)] == ["predicted", "empty", "empty"]
     assert (marked["quality"], marked["at_stake"]) == (None, 0)
     assert np.argmax([each["at_stake"] for each in report["slices"]]) == 16
+
+
+def test_a_label_that_was_erased_and_marked_anew_is_rated_as_one_from_marks():
+    found, speck = planned(), on_slices(LIVER, 5, 7)
+    report = report_after(found, judge(found, ["liver"])["liver"], speck, 0.0 * LIVER, [Click("liver", (40, 40, 6))])
+    assert report["quality"]["liver"] < 0.7
+
+
+def test_a_mark_that_was_not_obeyed_is_not_said_to_be_followed():
+    found, clicks = planned(), [Click("liver", (40, 40, 10)), Click("liver", (100, 100, 12))]
+    report = report_after(found, judge(found, ["liver"])["liver"], LIVER, 0.0 * LIVER, clicks)
+    assert [each["index"] for each in report["slices"] if "clicked" in each["labels"]["liver"]["findings"]] == [10]

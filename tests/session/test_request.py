@@ -93,3 +93,9 @@ def test_the_drawn_labelmaps_values_win_over_the_supports():
     values = {label.name: label.value for label in request.offered}
     assert values["dark"] == 3
     assert values["bright"] not in (0, 3)
+
+
+@pytest.mark.parametrize(("name", "warned"), [("brigt", True), ("Bright", False), ("liver", False)])
+def test_a_mark_whose_new_label_is_like_a_known_one_gets_a_warning(name, warned):
+    warnings = request_for(None, TRUTH.labels).extended(None, None, [Click(name, (1, 1, 1))]).warnings
+    assert warnings == ("A mark names brigt, which is a new label. Did you mean bright?",) * warned

@@ -50,7 +50,7 @@ class Asker:
             expected = guess = _moved_onto(seeds, like) if like.any() else away < APART_FROM / 2
             reach = depth_in(guess).max()
         else:
-            reach = np.clip(ndimage.distance_transform_edt(section.side)[seeds].max(), 1, 2 * APART_FROM)
+            reach = min(section.centred(ndimage.distance_transform_edt(section.side)[seeds].max()), 2 * APART_FROM)
             guess = (away <= reach) & section.side | seeds
             expected = mask | guess if section.positive else mask & ~guess
         # SAM follows a box far better than a point. Without a point in the label, it takes the mark for another object.

@@ -21,8 +21,11 @@ from segbanana.imaging.segmentation import Mask, shared_voxels
 from segbanana.imaging.slicing import PLANES, Slicing, plane_across
 from segbanana.models.features import Models
 from segbanana.models.threads import parallel_map
+from segbanana.quality.totals import Tally
 
 KEPT_STATES = 24
+LOST_BELOW = 0.45
+"""A label's quality. Under it, the mask and its error map would mislead more than they help."""
 UNRATED_DOUBT = 0.3
 """The chance that a voxel is wrong, in a mask that the critic has nothing to judge by."""
 MOST_PREPARED = 240
@@ -57,6 +60,7 @@ class _State:
 class Corrector:
     def __init__(self, models: Models, start: Start) -> None:
         self._models, self.start = models, start
+        self._lost = {label for label, x in start.errors.items() if (Tally.of(x).quality or 0) < LOST_BELOW}
         self._first_chances = cache(self._chances_before)
         framing = self._framing(start.query.slicing, ())
         for mask in (mask for mask in start.masks.values() if mask.inside.size):
@@ -140,6 +144,7 @@ class Corrector:
             each.voxels
             for each in state.marks
             if each.is_exact
+            and not mark.withdraws(each)
             and (each.positive != mark.positive if each.label == mark.label else each.positive and each.label in rivals)
         ]
         barred = [*start.locked(mark.label), *(start.finished[k] for k in self._rivals(mark, start.finished))]
@@ -148,7 +153,8 @@ class Corrector:
             voxels=mark.voxels.reordered(order),
             label=state.masks[mark.label].reordered(order),
             wrong=self._wrong(mark.label, state).reordered(order),
-            is_rated=mark.label in start.errors,
+            is_rated=mark.label in start.errors.keys() - self._lost,
+            is_lost=mark.label in self._lost and not any(x.positive and x.label == mark.label for x in state.marks),
             rivals=[state.masks[k].reordered(order) for k in rivals if not is_held[k]],
             holders=[state.masks[k].reordered(order) for k in rivals if is_held[k]],
             opposite=[each.reordered(order) for each in opposite],
@@ -167,7 +173,7 @@ class Corrector:
 
     def _chances_before(self, label: str) -> Chances:
         slicing = self.start.query.slicing
-        if errors := self.start.errors.get(label):
+        if (errors := self.start.errors.get(label)) and label not in self._lost:
             sections = {index: Chances.crop(errors.at(index)) for index in errors.cells.slices}
             return Chances.none(slicing.shape).with_slices(sections).reordered(slicing.order.inverse)
         mask = self.start.masks.get(label) or Mask.stacked({}, slicing.grid.shape)

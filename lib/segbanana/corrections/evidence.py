@@ -5,6 +5,8 @@ from dataclasses import dataclass
 from segbanana.corrections.frames import Pixels
 from segbanana.imaging.cells import Field
 
+FINE_BELOW = 1.5
+
 
 @dataclass(frozen=True, eq=False)
 class Section:
@@ -35,6 +37,10 @@ class Section:
     @property
     def sign(self) -> int:
         return 1 if self.positive else -1
+
+    def centred(self, depth: float) -> float:
+        """From the depth of a mark's deepest pixel to that of its middle. They differ where voxels are coarse."""
+        return max(depth - max(self.pixel - FINE_BELOW, 0), 1)
 
     @property
     def side(self) -> Pixels:

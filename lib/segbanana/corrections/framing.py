@@ -39,7 +39,8 @@ class Framing:
     ) -> tuple[Frame, Pixels | None]:
         """And a first outline on slice `index`, if the mark starts a structure."""
         mark, own, outline = setting.mark, seeds.box[1:], None
-        piece = next((each for each in _pieces(setting.label) if self._is_near(own, each)), None)
+        pieces = [] if setting.is_lost and mark.positive else _pieces(setting.label)
+        piece = next((each for each in pieces if self._is_near(own, each)), None)
         window = self._window(setting.label if piece else _grown(seeds))
         if not mark.is_exact or not (piece or mark.kind == "lasso"):
             wide = Frame.around(self.stack, None if mark.is_exact else own, window, self.kept)

@@ -23,6 +23,8 @@ class Setting:
     wrong: Chances
     is_rated: bool
     """As `Section.is_rated`."""
+    is_lost: bool
+    """Whether the label is so poor that a positive mark should start it anew."""
     rivals: Sequence[Mask]
     """The other labels that it may not take voxels from."""
     holders: Sequence[Mask]

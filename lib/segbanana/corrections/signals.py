@@ -8,7 +8,7 @@ import SimpleITK as sitk
 from numpy.typing import NDArray
 from scipy import ndimage
 
-from segbanana.corrections.evidence import Marked, Onward, Section
+from segbanana.corrections.evidence import FINE_BELOW, Marked, Onward, Section
 from segbanana.corrections.frames import SIZE, Pixels, depth_in
 from segbanana.imaging.cells import Field
 from segbanana.imaging.shapes import joined_to, soft_dice
@@ -22,7 +22,7 @@ def of_marked(evidence: Marked) -> Signals:
     side, sign, image = section.side, section.sign, _blurred(section.image, 1)
     depth, into_guess, doubted = _distance_to(~side), _distance_to(guess <= 0.5), _doubted(section)
     # People mark the middle of an error, so the mark's depth tells its size.
-    reach = min(depth[seeds].max(), into_guess.max() + 1) + section.pixel / 2
+    reach = section.centred(min(depth[seeds].max(), into_guess.max() + 1)) + min(section.pixel, FINE_BELOW) / 2
     unlike = np.sqrt(np.square(image - np.median(image[:, seeds], axis=1)[:, None, None]).mean(axis=0))
     alone = [joined_to(seeds, (each > 0) & side) for each in evidence.alone]
     best = int(np.argmax([each[seeds].max() / each.max() + 0.1 * np.log(each.max()) for each in map(depth_in, alone)]))

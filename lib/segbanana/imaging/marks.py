@@ -1,6 +1,6 @@
 """Clicks, scribbles, lassos and boxes. Each becomes a `Mark`: some voxels that are, or are not, in a label."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 from itertools import pairwise
 from numbers import Integral
@@ -12,7 +12,7 @@ from scipy import ndimage
 
 from segbanana.errors import Flag, InputError
 from segbanana.imaging.grid import Grid
-from segbanana.imaging.segmentation import Mask
+from segbanana.imaging.segmentation import Mask, shared_voxels
 
 Voxel = tuple[int, ...]
 Kind = Literal["click", "scribble", "lasso", "box"]
@@ -81,7 +81,9 @@ class Mark:
                 kind, points = "lasso" if isinstance(given, Lasso) else "scribble", list(given.points)
         voxels = tuple(_voxel(point, grid, f"--{kind}") for point in points)
         if not voxels:
-            raise InputError(Flag(f"--{kind}"), f": one for {label} has no point.")
+            raise InputError(Flag(f"--{kind}"), f": it has no point. Give at least one, for {label}.")
+        if kind == "box" and given.positive and np.count_nonzero(np.ptp(voxels, axis=0)) < 2:
+            kind = "scribble"  # a point or a line encloses nothing
         start = np.min(voxels, axis=0)
         inside = _rasterised(kind, np.array(voxels) - start, label)
         box = tuple(slice(int(at), int(at + size)) for at, size in zip(start, inside.shape, strict=True))
@@ -91,10 +93,25 @@ class Mark:
     def is_exact(self) -> bool:
         return not (self.kind == "box" and self.positive)
 
+    def withdraws(self, earlier: "Mark") -> bool:
+        """Of an opposite mark. To mark the inside of an area is to take all of it back."""
+        return earlier.kind in ("lasso", "box") and 2 * shared_voxels(self.voxels, earlier.voxels) > self.voxels.count
+
     @property
     def flat_axes(self) -> list[int]:
         """The file axes across which it lies on one slice."""
         return [axis for axis, size in enumerate(self.voxels.inside.shape) if size == 1]
+
+
+def in_order(
+    boxes: Sequence[Box], lassos: Sequence[Lasso], scribbles: Sequence[Scribble], clicks: Sequence[Click]
+) -> list[Given]:
+    """The coarsest first."""
+    kinds: list[Iterable[Given]] = [boxes, lassos, scribbles, clicks]
+    marks = [mark for each in kinds for mark in (each if isinstance(each, Iterable) else [each])]
+    if not all(isinstance(mark, Given) for mark in marks):
+        raise InputError("A mark must be a Click, a Scribble, a Lasso or a Box.")
+    return marks
 
 
 def _voxel(ijk: Sequence[int], grid: Grid, option: str) -> Voxel:

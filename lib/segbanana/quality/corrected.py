@@ -10,7 +10,7 @@ from segbanana.agent.task import Finding
 from segbanana.imaging.chances import Chances
 from segbanana.imaging.error_map import ErrorMap
 from segbanana.imaging.marks import Mark
-from segbanana.imaging.segmentation import Mask, union
+from segbanana.imaging.segmentation import Mask, shared_voxels, union
 from segbanana.imaging.slicing import Slicing
 from segbanana.quality.ends import peak_of
 from segbanana.quality.evidence import cells_around
@@ -25,7 +25,9 @@ _MARKED = (Finding("clicked"),)
 def after_marks(before: Judged, mask: Mask, wrong: Chances, marks: Sequence[Mark], slicing: Slicing) -> Judged:
     """`mask` and `wrong` are in the stack's order. `marks` are the label's own."""
     changed = _slices((mask - before.mask) | (before.mask - mask))
-    marked = {n for mark in marks if mark.is_exact for n in _slices(mark.voxels.reordered(slicing.order))}
+    said = [(mark.positive, mark.voxels.reordered(slicing.order)) for mark in marks if mark.is_exact]
+    # Only where it is obeyed: it may have lain on a drawn label.
+    marked = {n for positive, x in said for n in _slices(x - (x - mask) if positive else x - mask)}
     shown = _slices(mask)
 
     def verdict(index: int, earlier: Verdict) -> Verdict:
@@ -38,7 +40,8 @@ def after_marks(before: Judged, mask: Mask, wrong: Chances, marks: Sequence[Mark
     facts = replace(before.facts, verdicts=[verdict(n, each) for n, each in enumerate(before.facts.verdicts)])
     if not before.is_rated:
         return replace(before, mask=mask, facts=facts)
-    if before.errors is None:
+    is_remade = 4 * shared_voxels(mask, before.mask) < mask.count + before.mask.count
+    if before.errors is None or (marks and is_remade):
         facts = replace(facts, most_quality=float(np.interp(len(marks), *DICE_BY_MARKS[slicing.shape[0] == 1])))
     return Judged(mask, _error_map(before, mask, wrong, marked, slicing), facts, before.least_stake)
 

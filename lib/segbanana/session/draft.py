@@ -1,7 +1,7 @@
 """A scan's masks before any mark, with the critic's view of them. Marks are answered from here."""
 
 from collections.abc import Collection, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import TYPE_CHECKING
 
@@ -32,6 +32,8 @@ class Draft:
     initial: Mapping[str, Mask]
     """In the stack's order. Those that are not `judged` were not asked for, and count as finished."""
     settings: Settings
+    _rejudged: dict[str, tuple[object, Judged]] = field(default_factory=dict, init=False)
+    """A mark changes a label or two, and the others keep their judgement."""
 
     def corrected(self, names: Sequence[str], marks: Sequence[Mark], context: RunContext) -> dict[str, Judged]:
         """Each of the labels, after the marks. One that is not in the draft starts empty."""
@@ -39,9 +41,12 @@ class Draft:
         judged = {k: self.judged.get(k) or as_given(found, k, Mask.stacked({}, slicing.shape)) for k in names}
         if marks:
             masks, wrong = self._corrector(context).corrected(marks, context)
-            for label in wrong:
-                own, mask = [mark for mark in marks if mark.label == label], masks[label].reordered(slicing.order)
-                judged[label] = after_marks(judged[label], mask, wrong[label].reordered(slicing.order), own, slicing)
+            for label, chances in wrong.items():
+                own = [mark for mark in marks if mark.label == label]
+                if self._rejudged.get(label, (None,))[0] != (terms := (masks[label], chances, own)):
+                    mask, chances = masks[label].reordered(slicing.order), chances.reordered(slicing.order)
+                    self._rejudged[label] = terms, after_marks(judged[label], mask, chances, own, slicing)
+                judged[label] = self._rejudged[label][1]
         return judged
 
     def refused(self, marks: Sequence[Mark]) -> list[str]:

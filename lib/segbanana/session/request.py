@@ -3,6 +3,7 @@
 import re
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from difflib import get_close_matches
 
 from segbanana.errors import Flag, InputError
 from segbanana.imaging.annotation import Annotation
@@ -16,7 +17,7 @@ from segbanana.imaging.slicing import Slicing
 from segbanana.imaging.volume import Volume
 from segbanana.language.names import exact_label, labels_in
 
-LONGEST_NAME = 200
+LONGEST_NAME, ALIKE_FROM = 200, 0.85
 
 
 @dataclass(frozen=True, eq=False)
@@ -45,7 +46,8 @@ class Request:
         masks = {
             exact_label(k, names, "--initial"): x.reordered(slicing.order) for k, x in initial.masks.items() if x.count
         }
-        return cls(volume, slicing, offered, nothing, (), masks, initial.warnings)
+        warnings = (*initial.warnings, *["The initial mask is empty."] * (not masks))
+        return cls(volume, slicing, offered, nothing, (), masks, warnings)
 
     def cleared(self) -> "Request":
         """Without the guidance and the marks."""
@@ -80,8 +82,6 @@ class Request:
         words: Sequence[str] = (),
     ) -> "Request":
         """With more guidance. Names are matched to those on offer; a new one is added, as are those of `words`."""
-        if not all(isinstance(mark, Given) for mark in marks):
-            raise InputError("A mark must be a Click, a Scribble, a Lasso or a Box.")
         marked = [mark.label for mark in marks]
         if not all(isinstance(name, str) and name_key(name) for name in marked):
             raise InputError("A mark has no label name. Write it first, as in NAME:+I,J,K.")
@@ -101,8 +101,16 @@ class Request:
                 raise InputError(
                     Flag("--absent"), f": {name} is drawn on slice {clash[0]}, and also said to be absent. Drop one."
                 )
-        added = [Mark.of(mark, named(mark.label), self.slicing.grid) for mark in marks]
+        kept = list(self.marks)
+        for mark in (Mark.of(each, named(each.label), self.slicing.grid) for each in marks):
+            # The opposite click on the same voxel takes the last one back.
+            if mark.kind == "click" and kept[-1:] == [replace(mark, positive=not mark.positive)]:
+                kept.pop()
+            kept.append(mark)
         warnings = [*self.warnings, *(drawn.warnings if drawn else ())]
+        for name in dict.fromkeys(named(name) for name in marked if named(name) not in self.names):
+            if alike := get_close_matches(name, self.names, cutoff=ALIKE_FROM) or list(self.initial):
+                warnings.append(f"A mark names {name}, which is a new label. Did you mean {' or '.join(alike)}?")
         warnings += [
             f"{label} was also drawn across the {self.slicing.plane} slices. Those voxels are kept, but guide nothing."
             for label in guidance.across
@@ -111,7 +119,7 @@ class Request:
             self,
             offered=offered,
             guidance=guidance,
-            marks=(*self.marks, *added),
+            marks=tuple(kept),
             warnings=tuple(dict.fromkeys(warnings)),
         )
 
@@ -174,6 +182,6 @@ def nothing_to_segment(scan: str, hosted: bool, worded: bool) -> InputError:
         f"{scan}: nothing shows what to segment.\n",
         *(("Name it with ", Flag("--target"), ", or give") if hosted else ("Give",)),
         *(" labelled cases", Flag(" (--supports), a model (--model)", ""), ", drawn slices", Flag(" (--drawn)", "")),
-        *(", a positive ", Flag("--click"), " or a ", Flag("--box"), "."),
+        *(", a positive ", Flag("--click"), " or a ", Flag("--box"), ", or a mask that is not empty."),
         *((" Words alone need ", Flag("--engine gemini"), ".") if worded and not hosted else ()),
     )

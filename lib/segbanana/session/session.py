@@ -15,7 +15,7 @@ from segbanana.errors import Flag, InputError
 from segbanana.imaging.io import ImageSource, LabelSource
 from segbanana.imaging.io.channel_files import channel_files
 from segbanana.imaging.labels import Label
-from segbanana.imaging.marks import Box, Click, Given, Lasso, Scribble
+from segbanana.imaging.marks import Box, Click, Lasso, Scribble, in_order
 from segbanana.imaging.slicing import Slicing
 from segbanana.imaging.windowing import Window
 from segbanana.language.names import exact_label
@@ -108,7 +108,7 @@ class Session:
         words = named_in_words(self._labels, None, known) if self._from_words else []
         if self._from_words and self._target:
             words += self._target.new_names([*known, *words])
-        self._request = blank.extended(drawing, absent, [*boxes, *lassos, *scribbles, *clicks], words)
+        self._request = blank.extended(drawing, absent, in_order(boxes, lassos, scribbles, clicks), words)
         self._chosen(self._request)
         self._segmenter: Segmenter | None = None
         self._window: Window | None = None
@@ -168,7 +168,7 @@ class Session:
         """Add guidance, and redo only what it affects. With `replace`, the earlier guidance is dropped first."""
         request = self._request
         drawing = None if drawn is None else read_drawn(drawn, self.volume, request.offered, self._labels)
-        marks: list[Given] = [*boxes, *lassos, *scribbles, *clicks]
+        marks = in_order(boxes, lassos, scribbles, clicks)
         if replace:
             request = request.cleared().extended(drawing, absent, marks).in_order_of(request.marks)
         else:
@@ -181,7 +181,7 @@ class Session:
         """Take back the last `refine`, and return the result before it."""
         is_unfinished = bool(self._done) and self._done[-1].request is not self._request
         if len(self._done) < 2 - is_unfinished:
-            raise InputError(f"There is no earlier result to go back to. The last {MOST_UNDONE} are kept.")
+            raise InputError("There is no earlier result to go back to.")
         if not is_unfinished:
             self._done.pop()
         done = self._done[-1]
@@ -279,7 +279,10 @@ class Session:
 
     def _left_out(self, request: Request, names: Sequence[str]) -> list[str]:
         unguided = [name for name in request.names if name not in names and not (self._labels or self._target)]
-        return [f"Nothing shows {', '.join(unguided)}, so it was left out."] if unguided else []
+        warnings = [f"Nothing shows {', '.join(unguided)}, so it was left out."] if unguided else []
+        if dropped := [name for name in request.initial if name not in names]:
+            warnings.append(f"The initial mask also holds {', '.join(dropped)}, which the result leaves out.")
+        return warnings
 
 
 def segment(image: ImageSource, *, context: RunContext | None = None, **guidance: Any) -> Result:
