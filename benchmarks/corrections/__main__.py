@@ -62,11 +62,11 @@ def fit(folder: Path) -> None:
 
 
 def score(task: str, tool: str, options: argparse.Namespace) -> str:
-    left_out = json.loads((options.runs / LEFT_OUT).read_bytes()).get(task) or weights.coefficients()
+    left_out = {} if options.shipped else json.loads((options.runs / LEFT_OUT).read_bytes())
     curves, gains, stock = [], list[float](), []
     for n, trial in trials(task, "queries", options):
         scores = [trial.dice(trial.start.masks)]
-        with patch.object(weights, "coefficients", return_value=left_out):
+        with patch.object(weights, "coefficients", return_value=left_out.get(task) or weights.coefficients()):
             for label, masks in trial.marked(with_box([tool] * options.marks, options), n):
                 scores.append(trial.dice(masks))
                 gains.append(scores[-1][label] - scores[-2][label])
@@ -98,6 +98,7 @@ def main() -> None:
     parser.add_argument("--first", type=int, default=0, metavar="N", help="skip so many cases")
     parser.add_argument("--cases", type=int, metavar="N")
     parser.add_argument("--sam", action="store_true", help="also give the same clicks to stock SAM 2.1")
+    parser.add_argument("--shipped", action="store_true", help="score with the coefficients that saw every task")
     parser.add_argument("--seed", type=int, default=0, metavar="N")
     options = parser.parse_args()
     if options.action == "fit":

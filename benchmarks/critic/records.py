@@ -9,14 +9,16 @@ from unittest.mock import patch
 
 from segbanana import Session
 from segbanana.datasets.case import SupportCase
+from segbanana.evaluation.folds import plan_folds
 from segbanana.imaging.segmentation import Mask
 from segbanana.session import session
 from segbanana.volume.segmented import Segmented
 
 from ..accuracy import segment
-from ..tasks import folds_of
+from ..tasks import folds_of, read_task
 
-WAYS = ("agent", "model", "both", "drawn")
+WAYS = ("agent", "model", "both", "drawn", "folds")
+"""`folds` are the supports themselves, each segmented from the others."""
 
 
 @dataclass(frozen=True)
@@ -35,10 +37,11 @@ class Record:
 
 def record(folder: Path, way: str, task: str, model: Path | None, queries: int | None) -> None:
     folder.mkdir(parents=True, exist_ok=True)
-    for n, fold in enumerate(folds_of(task)[:queries]):
+    folds = plan_folds(read_task(task, "supports")).folds if way == "folds" else folds_of(task)
+    for n, fold in enumerate(folds[:queries]):
         spy: Any
         with patch.object(session, "finish", wraps=vars(session)["finish"]) as spy:
-            if way in ("agent", "drawn"):
+            if way in ("agent", "drawn", "folds"):
                 segment(fold, way == "drawn")
             else:
                 Session(fold.query.volume, model=model, supports=fold.supports if way == "both" else None).run()

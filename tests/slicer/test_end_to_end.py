@@ -115,7 +115,7 @@ def test_run_read_the_diagnosis_fix_a_slice_submit_and_the_next_case_is_better(a
     app.until(lambda: panel.review.diagnosis.slices[worst].locked == (RIGHT, LEFT), 30)
     panel.logic.marks(volume, RIGHT, "inside").AddControlPoint(*world_ras(scan, (64, 64, worst)))
     assert app.press(panel.refineButton) == ""
-    (ignored,) = [line for line in panel.review.warnings.text.splitlines() if "clicks" in line]
+    (ignored,) = [line for line in panel.review.warnings.text.splitlines() if "click there" in line]
     assert ignored.startswith(f"{RIGHT}: slice {worst} ")
     refined, others = {name: in_file_order(name) for name in VALUES}, np.arange(4) != worst
     gains = []

@@ -25,12 +25,14 @@ LEAST_CHANGE = 4
 """An area, in the frame's pixels. Less is not carried on."""
 CAUTION = 0.25
 """Log odds. A wrong step away from the mark leads to the next one, and here a run's result is at stake."""
+WHOLE_SECTION = 3
+"""Log odds. The runs that were fitted on seldom lack a whole section, or have one too many that the critic trusts."""
 
 
 def chance_of(evidence: Marked | Onward) -> Field:
     """For each pixel of the frame, that it shares the mark's error."""
     if isinstance(evidence, Marked):
-        odds = weighed(evidence.kind, signals.of_marked(evidence))
+        odds = weighed(evidence.kind, signals.of_marked(evidence)) + WHOLE_SECTION * signals.whole_section(evidence)
     else:
         odds = weighed(evidence.kind, signals.of_onward(evidence)) - CAUTION * evidence.section.is_rated
     return expit(odds).astype(np.float32)

@@ -14,7 +14,7 @@ from segbanana.imaging.cells import Field
 from segbanana.imaging.shapes import joined_to, soft_dice
 
 Signals = dict[str, Field | float]
-GREY_LEVELS = 24
+GREY_LEVELS, MIDDLE_FROM = 24, 0.8
 
 
 def of_marked(evidence: Marked) -> Signals:
@@ -48,6 +48,18 @@ def of_marked(evidence: Marked) -> Signals:
         "tracked": 0 if evidence.tracked is None else _squashed(sign * evidence.tracked),
         "learnt": sign * (2 * evidence.learnt.clip(0, 1) - 1),
     }
+
+
+def whole_section(evidence: Marked) -> Field | float:
+    """What a mark means in a gap between two sections, or in the middle of a structure's last one."""
+    section, seeds = evidence.section, evidence.seeds
+    if evidence.kind == "restart" and all((each[seeds] > 0.5).any() for each in section.beside):
+        before, after = (joined_to(seeds & (each > 0.5), each > 0.5) for each in section.beside)
+        return before.astype(np.float32) * after
+    if evidence.kind == "cut" and len(section.beside) > sum(each.any() for each in section.beside) > 0:
+        depth = depth_in(piece := joined_to(seeds, section.side))
+        return piece.astype(np.float32) * (depth[seeds].max() >= MIDDLE_FROM * depth.max())
+    return 0
 
 
 def of_onward(evidence: Onward) -> Signals:
