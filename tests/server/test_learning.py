@@ -70,7 +70,7 @@ class Bench:
 
     def label(self, *seeds):
         for seed in seeds:
-            submit(self.service.study, f"p{seed}", self.folder / f"truth/p{seed}.seg.nrrd", "reader")
+            submit(self.service, f"p{seed}", self.folder / f"truth/p{seed}.seg.nrrd", "reader")
         self.trainer.consider()
         return self
 

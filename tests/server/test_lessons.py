@@ -33,11 +33,11 @@ def test_two_submitted_cases_teach_a_wording(tmp_path, drawn_only, monkeypatch):
         assert (job["state"], job["candidates"]) == ("failed", [LUNG])
         run(case, labels=[LUNG])
         assert len(read_bank(bank).skills) == count
-        submit(service.study, case, tmp_path / f"truth/{case}.seg.nrrd", "ann")
+        submit(service, case, tmp_path / f"truth/{case}.seg.nrrd", "ann")
         assert [skill.trusted for skill in read_bank(bank).skills] == [case == "b"]
     _, report = run("c", target="lt atemorgan")
     assert (report["target"]["skills"], list(report["labels"])) == (["atemorgan"], [LUNG])
     bank.write_text("{")
-    (warning,) = submit(service.study, "c", tmp_path / "truth/c.seg.nrrd", "ann")["warnings"]
+    (warning,) = submit(service, "c", tmp_path / "truth/c.seg.nrrd", "ann")["warnings"]
     assert "The label is stored" in warning
     assert (str(tmp_path) in warning, bank.read_text()) == (False, "{")

@@ -82,6 +82,7 @@ def batch(
     from segbanana.cohort.batch.listing import list_cases
     from segbanana.cohort.batch.preparing import channels_of, prepare
     from segbanana.cohort.batch.workers import dask_workers, own_process, require_dask
+    from segbanana.datasets.datastore import FINAL_LABELS
     from segbanana.engines.choice import choose_engine
     from segbanana.session.sources import Sources
     from segbanana.settings import load_settings
@@ -93,6 +94,8 @@ def batch(
     if not scheduler:  # a cluster's workers have their own devices and credentials
         warn_of_missing_device(settings.device)
         choose_engine(settings).check_access()
+    if not (supports or model or drawn or click or box or settings.is_hosted) and any(source.glob(f"{FINAL_LABELS}/*")):
+        supports = source  # a server's study
     others = [path.resolve() for path in (output, output / "cases", supports, model, drawn) if path]
     sources = Sources.read(supports, model, channel)
     channels = channels_of(sources, supports)

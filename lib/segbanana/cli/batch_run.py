@@ -13,9 +13,10 @@ from rich import progress as bar
 from segbanana.cli.display import console, say
 from segbanana.cli.failures import PARTIAL
 from segbanana.cohort.batch.job import Case, Job
-from segbanana.cohort.batch.overview import Standing, write_overview
+from segbanana.cohort.batch.overview import write_overview
 from segbanana.cohort.batch.running import run_cases, shard_of
 from segbanana.cohort.batch.state import Folder
+from segbanana.cohort.batch.table import Standing
 from segbanana.cohort.batch.work import Outcome
 from segbanana.cohort.batch.workers import Workers
 from segbanana.engines.gemini.account import Account
@@ -91,13 +92,13 @@ def _followed(job: Job, cases: Sequence[Case], workers: Workers, refresh: Callab
                 with suppress(SegBananaError):  # as when a spreadsheet has the table open
                     refresh()
                 refreshed = time.monotonic()
-    if kept := sum(outcome.kept and outcome.status == "done" for outcome in outcomes):
+    if kept := sum(outcome.kept and outcome.status == "done" and not outcome.note for outcome in outcomes):
         tell(f"{kept} of {len(cases)} were up to date.")
     return outcomes
 
 
 def _print_summary(ranked: Sequence[Standing], folder: Folder) -> None:
-    counts = Counter(each.record.status for each in ranked)
+    counts = Counter(each.state for each in ranked)
     say(f"Cases: {', '.join(f'{count} {status}' for status, count in counts.items())}.")
     if doubtful := [each.case.name for each in ranked if each.is_doubtful]:
         more = f" and {len(doubtful) - DOUBTS_SHOWN} more" if len(doubtful) > DOUBTS_SHOWN else ""

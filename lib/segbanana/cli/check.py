@@ -6,7 +6,7 @@ from typing import Annotated
 from typer import Argument, Option
 
 from segbanana.cli import segment_options as shared
-from segbanana.cli.options import Channel, Config, Device, Model, Supports
+from segbanana.cli.options import Channel, Config, Device, Model, Names, Supports, parse_names
 
 
 def check(
@@ -21,6 +21,7 @@ def check(
     supports: Supports = None,
     model: Model = None,
     label: Annotated[list[str] | None, Option(metavar="NAME", help="A label to check. Repeats. Default: all.")] = None,
+    names: Names = None,
     plane: shared.Plane = "auto",
     series: shared.Series = None,
     channel: Channel = None,
@@ -41,7 +42,7 @@ def check(
     warn_of_missing_device(settings.device)
     inputs = [path for path in (image, labelmap, supports, model, config) if path]
     check_report_files(output, error_map, overwrite, inputs)
-    part = {"series": series, "channel": channel, "frame": frame}
+    part = {"series": series, "channel": channel, "frame": frame, "names": parse_names(names)}
     session = Checking(
         image, labelmap=labelmap, supports=supports, model=model, labels=label, plane=plane, settings=settings, **part
     )

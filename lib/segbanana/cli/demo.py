@@ -10,13 +10,21 @@ def demo(
     output: Annotated[
         Path, Option("--output", "-o", metavar="DIR", help="The folder for the sample and the result.")
     ] = Path("segbanana-demo"),
+    study: Annotated[bool, Option("--study", help="Write a small study to practise on, and segment nothing.")] = False,
 ) -> None:
     """Segment a sample chest CT from a few drawn slices, and score it."""
     from segbanana.cli.display import print_report, say
     from segbanana.cli.job import finish_frames, run_and_save_frames
     from segbanana.cli.sample import Sample
+    from segbanana.cli.sample_study import POSES, write_study
     from segbanana.session.frames import Frames
 
+    if study:
+        write_study(output)
+        say(
+            f"{output / 'scans'} has {len(POSES)} made-up cases, all from one chest CT. The tutorial goes on from here."
+        )
+        return
     sample = Sample.prepare(output)
     result_path = output / "result.seg.nrrd"
     shown = ", ".join(str(index) for index in sample.shown)

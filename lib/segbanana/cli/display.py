@@ -11,6 +11,7 @@ from rich.table import Table
 
 from segbanana.context import Progress, RunContext
 from segbanana.report.schema import Report, doubtful_slices
+from segbanana.report.summary import interval_note
 
 DOUBTS_SHOWN = 5
 
@@ -115,12 +116,15 @@ def print_report(report: Report, extra_columns: Mapping[str, Mapping[str, float]
     if any(ml is not None for ml in report["volumes_ml"].values()):
         columns = {"Volume, ml": report["volumes_ml"], **columns}
     table = Table("Label", box=None, pad_edge=False)
-    for title in ("Value", *columns):
+    ranges = {k: " to ".join(map(_number, x)) for k, x in report.get("volume_intervals_ml", {}).items() if x}
+    for title in ("Value", *columns, *["Volume's range"] * bool(ranges)):
         table.add_column(title, justify="right")
     for name, value in report["labels"].items():
         numbers = (column.get(name) for column in columns.values())
-        table.add_row(name, str(value), *map(_number, numbers))
+        table.add_row(name, str(value), *map(_number, numbers), *[ranges.get(name, "-")] * bool(ranges))
     console().print(table)
+    if ranges:
+        say(f"\n{interval_note(report)}")
     if "cost_usd" in (usage := report["usage"]):
         calls = sum(usage["calls"].values())
         say(f"\n{calls} calls cost ${usage['cost_usd']:.2f}; {usage['cached']} replies were cached.")

@@ -163,20 +163,13 @@ def evaluate(
 
 
 def _print_summary(record: dict[str, Any]) -> None:
-    from rich.table import Table
+    from segbanana.cli.display import say
+    from segbanana.cli.scores import print_scores, shown
 
-    from segbanana.cli.display import console, say
-
-    table = Table("Label", box=None, pad_edge=False)
-    for title in ("Cases", "Dice (95% interval)", "HD95, mm", "Surface Dice"):
-        table.add_column(title, justify="right")
-    for name, row in (*record["labels"].items(), ("All labels", record["overall"])):
-        dice = _shown(row["dice"], interval=True)
-        table.add_row(name, str(row["dice"]["n"]), dice, _shown(row["hd95_mm"], ".1f"), _shown(row["surface_dice"]))
-    console().print(table)
+    print_scores(record)
     critic = record["critic"]
-    say(f"\nThe critic: Spearman of slice quality against Dice  {_shown(critic['slice_spearman'], '.2f')}")
-    say(f"            mean error of a label's quality         {_shown(critic['volume_estimate_error'], '.2f')}")
+    say(f"\nThe critic: Spearman of slice quality against Dice  {shown(critic['slice_spearman'], '.2f')}")
+    say(f"            mean error of a label's quality         {shown(critic['volume_estimate_error'], '.2f')}")
     say(f"            calibrated in every run                 {'yes' if critic['calibrated'] else 'no'}")
 
 
@@ -184,6 +177,7 @@ def _print_groups(name: str, split: dict[str, Any]) -> None:
     from rich.table import Table
 
     from segbanana.cli.display import console, say
+    from segbanana.cli.scores import shown
     from segbanana.evaluation.fairness import describe_tests
 
     table = Table(f"By {name}", box=None, pad_edge=False)
@@ -191,19 +185,12 @@ def _print_groups(name: str, split: dict[str, Any]) -> None:
         table.add_column(title, justify="right")
     for group in split["groups"]:
         delta = (
-            "reference" if group["name"] == split["reference"] else _shown(group["dice_delta"], "+.2f", interval=True)
+            "reference" if group["name"] == split["reference"] else shown(group["dice_delta"], "+.2f", interval=True)
         )
         successes = f"{group['successes']} of {group['patients']}"
-        table.add_row(group["name"], successes, _shown(group["dice"]), _shown(group["iou"]), delta)
+        table.add_row(group["name"], successes, shown(group["dice"]), shown(group["iou"]), delta)
     say()
     console().print(table)
     say("\n".join(describe_tests(split["tests"])))
     for warning in split["warnings"]:
         say(f"Warning: by {name}: {warning}", "yellow", stderr=True)
-
-
-def _shown(statistic: dict[str, Any], form: str = ".3f", *, interval: bool = False) -> str:
-    if statistic["value"] is None:
-        return "-"
-    ends = statistic["interval"] if interval else None
-    return format(statistic["value"], form) + (f" ({ends[0]:.2f} to {ends[1]:.2f})" if ends else "")

@@ -6,10 +6,12 @@ import typer
 
 from segbanana import __version__
 from segbanana.cli import skills
+from segbanana.cli.accept import accept
 from segbanana.cli.batch import batch
 from segbanana.cli.cache import cache
 from segbanana.cli.calibrate import calibrate
 from segbanana.cli.check import check
+from segbanana.cli.compare import compare
 from segbanana.cli.demo import demo
 from segbanana.cli.doctor import doctor
 from segbanana.cli.download import download
@@ -31,11 +33,13 @@ app = typer.Typer(
 app.command()(explained(demo))
 app.command()(explained(segment))
 app.command()(explained(check))
+app.command()(explained(accept))
 app.command("import")(explained(import_))
 app.command()(explained(batch))
 app.command()(explained(train))
 app.command()(explained(measure))
 app.command()(explained(evaluate))
+app.command()(explained(compare))
 app.command()(explained(calibrate))
 app.command()(explained(serve))
 app.command()(explained(doctor))

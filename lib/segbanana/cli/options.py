@@ -8,6 +8,7 @@ from typing import Annotated, Literal
 import typer
 
 from segbanana.errors import InputError
+from segbanana.imaging.labels import name_key
 
 Config = Annotated[
     Path | None, typer.Option(metavar="FILE", help="A TOML file of settings, or a preset: fast or paper.")
@@ -21,6 +22,12 @@ Minutes = Annotated[float | None, typer.Option(metavar="N", help="How long to tr
 Steps = Annotated[int | None, typer.Option(metavar="N", help="Train for so many steps instead. Such a run repeats.")]
 Seed = Annotated[int, typer.Option(metavar="N", help="Of the random numbers in training.")]
 Model = Annotated[Path | None, typer.Option("--model", metavar="MODEL", help="A folder that `segbanana train` wrote.")]
+Names = Annotated[
+    str | None,
+    typer.Option(
+        "--names", metavar="NAMES", help="Of a labelmap's values: 1=liver,2=spleen, or liver,spleen, or a dataset.json."
+    ),
+]
 PlaneName = Literal["auto", "axial", "coronal", "sagittal"]
 Skills = Annotated[
     Path | None, typer.Option(metavar="FILE", help="A bank of wordings. Default: skills.json in the supports' folder.")
@@ -38,6 +45,23 @@ def parse_slices(text: str) -> tuple[int, int]:
     if found := _parse_range(text):
         return found
     raise InputError(f"--slices {text}: expected FIRST-LAST, counted from 0 with the lower first, such as 10-24.")
+
+
+def parse_names(text: str | None) -> dict[int, str] | None:
+    """VALUE=NAME pairs, or names in order from 1, or the path of a dataset.json."""
+    if text is None:
+        return None
+    if text.lower().endswith(".json"):
+        from segbanana.datasets.dataset_json import read_dataset_json
+
+        return dict(read_dataset_json(Path(text)).names)
+    pairs = [re.fullmatch(r"\s*(\d{1,9})\s*[=:](.*)", part) for part in re.split(r",(?=\s*\d+\s*[=:])", text)]
+    listed = [(int(x[1]), x[2]) for x in pairs if x] if all(pairs) else list(enumerate(text.split(","), 1))
+    names = {value: name.strip() for value, name in listed}
+    is_mixed = not all(pairs) and "=" in text
+    if is_mixed or 0 in names or len({name_key(name) for name in names.values()} - {""}) < len(listed):
+        raise InputError(f"--names {text}: expected a name for each value from 1, once, such as 1=liver,2=spleen.")
+    return names
 
 
 def parse_frame(text: str) -> int | Literal["all"]:

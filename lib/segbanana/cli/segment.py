@@ -11,6 +11,7 @@ from segbanana.cli.options import (
     Config,
     Device,
     Model,
+    Names,
     Skills,
     Supports,
     Trajectories,
@@ -19,6 +20,7 @@ from segbanana.cli.options import (
     parse_click,
     parse_frame,
     parse_line,
+    parse_names,
     parse_slices,
 )
 
@@ -37,11 +39,12 @@ def segment(
     supports: Supports = None,
     model: Model = None,
     initial: Annotated[
-        Path | None, Option(metavar="LABELMAP", help="A mask to start from, such as another tool's. It may be changed.")
+        Path | None, Option(metavar="LABELMAP", help="A mask to start from, such as a saved result. It may be changed.")
     ] = None,
     drawn: Annotated[
         Path | None, Option(metavar="LABELMAP", help="Slices you drew on this scan. They are kept, and guide the rest.")
     ] = None,
+    names: Names = None,
     absent: shared.Absent = None,
     click: shared.Clicks = None,
     box: shared.Boxes = None,
@@ -90,6 +93,7 @@ def segment(
         model=model,
         initial=initial,
         drawn=drawn,
+        names=parse_names(names),
         absent=absent_slices,
         clicks=[Click(*each) for each in clicks],
         boxes=[Box(*each) for each in boxes],

@@ -1,6 +1,7 @@
-"""Find the scan of each mask in a batch's output, by listing the cases as the batch did."""
+"""The masks in a batch's output: as they were written, as they were corrected, and with their scans."""
 
 from collections.abc import Mapping
+from dataclasses import replace
 from pathlib import Path
 
 from segbanana.cohort.batch.job import Options
@@ -8,13 +9,38 @@ from segbanana.cohort.batch.listing import list_cases
 from segbanana.cohort.batch.state import Folder
 from segbanana.cohort.mask_pairs import MaskPair, reports_in
 from segbanana.datasets.layout import files_by_stem
+from segbanana.datasets.mask_sets import MaskSet
 from segbanana.errors import InputError
 from segbanana.imaging.io.choice import Choice
 from segbanana.imaging.io.endings import stem_of
+from segbanana.session.beside import report_beside
+from segbanana.session.outputs import file_hash
 
 
 def is_batch(masks: Path) -> bool:
     return Folder(masks).state.is_dir()
+
+
+def as_written(output: Path, name: str) -> MaskSet:
+    """SegBanana's own masks, whatever was saved over them since."""
+    folder, files, names = Folder(output), {}, {}
+    for stem, saved in folder.results().items():
+        kept = (path for parent in (folder.written, folder.cases) if (path := parent / saved.labelmap).is_file())
+        if own := [path for path in kept if file_hash(path) == saved.files[saved.labelmap]]:
+            files[stem], names[stem] = own[:1], {value: label for label, value in saved.labels.items()}
+    if not files:
+        raise InputError(f"{output}: this batch has made no mask. For the files as they are, give {folder.cases}.")
+    return MaskSet(name, files, own_names=names)
+
+
+def corrected_only(masks: MaskSet) -> MaskSet:
+    """Without those of our own labelmaps that have a correction beside them."""
+
+    def theirs(files: list[Path]) -> list[Path]:
+        report = report_beside(files[0], None) if files[1:] else None
+        return [file for file in files if not report or file.name not in report["provenance"]["outputs"]] or files
+
+    return replace(masks, files={case: theirs(files) for case, files in masks.files.items()})
 
 
 def _options(cells: Mapping[str, str]) -> Options:

@@ -12,6 +12,7 @@ from segbanana.imaging.io.dicom.series import UnevenSlices, read_stack
 from segbanana.imaging.io.dicom.stacks import Stack
 from segbanana.imaging.io.limits import check_voxels
 from segbanana.imaging.io.raster import Header
+from segbanana.imaging.volume import Volume
 
 ENDINGS = (".nii.gz", ".nrrd")
 _RGB = np.dtype([(channel, np.uint8) for channel in "RGB"])
@@ -33,6 +34,13 @@ def convert(stack: Stack) -> tuple[bytes, str, int, list[str]]:
     values = np.ascontiguousarray(voxels).view(_RGB)[..., 0] if raster.colour else voxels[..., 0]
     content = nifti.encode(values if raster.frames > 1 else values[..., 0], header, zipped=True)
     return content, ".nii.gz", voxels.shape[2], warnings
+
+
+def as_nrrd(volume: Volume) -> bytes:
+    """One frame of any scan, voxel for voxel."""
+    voxels = volume.voxels.reshape((*volume.grid.shape, 1, -1))
+    is_flat = not volume.grid.physical and volume.grid.shape[2] == 1
+    return _nrrd(voxels[:, :, 0], None) if is_flat else _nrrd(voxels, volume.grid)
 
 
 def _evenly_spaced(voxels: NDArray, grid: Grid, positions: NDArray) -> tuple[NDArray, Grid, str]:

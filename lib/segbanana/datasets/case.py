@@ -2,9 +2,14 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass
+from pathlib import Path
+from typing import Literal
 
 from segbanana.imaging.segmentation import Segmentation
 from segbanana.imaging.volume import Volume
+
+Origin = Literal["drawn", "corrected", "unchanged"]
+"""Of a label: made without SegBanana; its result, which a person corrected or guided; or its result as it was."""
 
 
 @dataclass(frozen=True)
@@ -27,3 +32,7 @@ class SupportCase:
     digest: str
     """SHA-256 of the image, the labels and the coverage."""
     modality: str | None = None
+    label_file: Path | None = None
+    origin: Origin | None = None
+    states_coverage: bool = False
+    """Whether the coverage was given, and not just taken from the labels that it shows."""

@@ -10,7 +10,7 @@ from pathlib import Path
 import numpy as np
 
 from segbanana.datasets.case import Coverage, SupportCase
-from segbanana.datasets.coverage import coverage_path, read_coverage
+from segbanana.datasets.coverage import coverage_path, read_coverage, read_review
 from segbanana.errors import InputError
 from segbanana.imaging.io import ImageSource, LabelSource, read_segmentation, read_volume
 from segbanana.imaging.io.dicom.privacy import redact
@@ -51,6 +51,7 @@ def read_case(
     called = called or origin
     if coverage is None and isinstance(label, str | os.PathLike) and (sidecar := coverage_path(Path(label))).exists():
         coverage, origin = read_coverage(sidecar), redact(str(sidecar), Header.of(volume).private)
+    is_stated = coverage is not None
     labels = {name_key(x.name): x for x in found.labels if x.name != ignored}
     labels = {key: x for key, x in labels.items() if key not in _NOT_STRUCTURES}
     masks = {x.name: found.masks[x.name] for x in labels.values()}
@@ -76,7 +77,9 @@ def read_case(
     if unlisted := [name for name, mask in masks.items() if mask.count and name not in known]:
         warnings.append(f"{called} shows labels that its coverage leaves out, unused: {', '.join(unlisted)}.")
     segmentation = Segmentation(volume.grid, with_unique_values(list(labels.values())), masks, tuple(warnings))
-    return SupportCase(id, volume, segmentation, known, _digest(volume, masks, known), modality or volume.modality)
+    case = SupportCase(id, volume, segmentation, known, _digest(volume, masks, known), modality or volume.modality)
+    file = Path(label) if isinstance(label, str | os.PathLike) else None
+    return replace(case, label_file=file, origin=read_review(file).origin if file else None, states_coverage=is_stated)
 
 
 def with_volume(case: SupportCase, volume: Volume) -> SupportCase:

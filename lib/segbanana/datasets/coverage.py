@@ -1,4 +1,4 @@
-"""The file beside a labelmap that says which of its slices were labelled."""
+"""The file beside a labelmap that says which of its slices were labelled, and how."""
 
 import json
 from collections.abc import Mapping
@@ -8,7 +8,7 @@ from typing import Any, Literal
 from pydantic import BaseModel, Field, NonNegativeInt, ValidationError
 
 from segbanana.atomic import atomic_path
-from segbanana.datasets.case import Coverage
+from segbanana.datasets.case import Coverage, Origin
 from segbanana.datasets.json_file import read_json_object
 from segbanana.errors import InputError
 from segbanana.imaging.io import split_ending
@@ -25,6 +25,19 @@ class _Slices(BaseModel, strict=True, extra="forbid"):
 class _File(BaseModel):
     version: Literal[1]
     labels: dict[str, Literal["all"] | _Slices]
+
+
+class Review(BaseModel):
+    origin: Origin | None = None
+    accepted: bool = False
+    """Whether `segbanana accept` wrote the label."""
+
+
+def read_review(label: Path) -> Review:
+    try:
+        return Review.model_validate_json(coverage_path(label).read_bytes())
+    except (OSError, ValidationError):  # reading the coverage explains a damaged file
+        return Review()
 
 
 def coverage_path(label: Path) -> Path:
@@ -58,10 +71,19 @@ def _explain(place: tuple[int | str, ...], content: dict[str, Any]) -> str:
     )
 
 
-def write_coverage(path: Path, coverage: Mapping[str, Coverage]) -> None:
-    labels = {
+def coverage_entries(coverage: Mapping[str, Coverage]) -> dict[str, Any]:
+    return {
         name: "all" if known.axis is None else {"axis": int(known.axis), "slices": sorted(map(int, known.slices))}
         for name, known in coverage.items()
     }
+
+
+def write_coverage(
+    path: Path, coverage: Mapping[str, Coverage], origin: Origin | None = None, *, accepted: bool = False
+) -> None:
+    labels = coverage_entries(coverage)
+    review = Review(origin=origin, accepted=accepted).model_dump(exclude_defaults=True)
     with atomic_path(path) as temporary:
-        temporary.write_bytes(json.dumps({"version": VERSION, "labels": labels}, ensure_ascii=False).encode() + b"\n")
+        temporary.write_bytes(
+            json.dumps({"version": VERSION, "labels": labels, **review}, ensure_ascii=False).encode() + b"\n"
+        )

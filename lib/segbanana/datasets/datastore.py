@@ -9,7 +9,7 @@ from typing import Any
 from segbanana.datasets.json_file import read_json_object
 from segbanana.errors import InputError
 
-INDEX_NAME = "datastore_v2.json"
+INDEX_NAME, FINAL_LABELS = "datastore_v2.json", "labels/final"
 
 
 @dataclass(frozen=True)

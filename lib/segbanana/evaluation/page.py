@@ -1,9 +1,10 @@
-"""The evaluation as one HTML page: no scripts, no network, and a bounded number of pictures."""
+"""An evaluation or a comparison as one HTML page: no scripts, no network, and a bounded number of pictures."""
 
 from collections.abc import Sequence
 
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
+from segbanana.evaluation.agreement import Compared
 from segbanana.evaluation.closeup import PREDICTED, REFERENCE
 from segbanana.evaluation.fairness import describe_tests
 from segbanana.evaluation.plots import Plot, Point, against_dice, bland_altman
@@ -34,16 +35,32 @@ def render_page(record: Record, outcomes: Sequence[Outcome]) -> str:
         patients=len({outcome.fold.patient for outcome in outcomes}),
         slice_plot=against_dice("The slice's quality", slices),
         volume_plot=against_dice("The label's quality", volumes),
-        agreement={name: plot for name in record["labels"] if (plot := _agreement(record, outcomes, name))},
+        agreement=_agreement(record, "SegBanana − reference"),
     )
 
 
-def _agreement(record: Record, outcomes: Sequence[Outcome], name: str) -> Plot | None:
-    scores = [(outcome.fold.query.id, outcome.scores[name]) for outcome in outcomes if name in outcome.scores]
-    points = [
-        Point(score.reference_ml + score.volume_error_ml / 2, score.volume_error_ml, case)
-        for case, score in scores
-        if score.reference_ml is not None and score.volume_error_ml is not None
-    ]
-    error = record["labels"][name]["volume_error_ml"]
-    return bland_altman(points, [error["value"], *(error["limits_of_agreement"] or ())]) if points else None
+def render_comparison(record: Record, cases: Sequence[Compared]) -> str:
+    ranked = sorted((each for each in cases if not each.error), key=lambda each: each.dice or 0)
+    return _TEMPLATES.get_template("comparison.html").render(
+        record=record,
+        ranked=ranked,
+        failed=[each for each in cases if each.error],
+        worst=ranked[:WORST_CASES],
+        outlines=(REFERENCE, PREDICTED),
+        agreement=_agreement(record, "{1} − {0}".format(*record["sets"])),
+    )
+
+
+def _agreement(record: Record, difference: str) -> dict[str, Plot]:
+    plots = {}
+    for name, label in record["labels"].items():
+        scores = [(case["case"], case["labels"][name]) for case in record["cases"] if name in case["labels"]]
+        points = [
+            Point(score["reference_ml"] + score["volume_error_ml"] / 2, score["volume_error_ml"], case)
+            for case, score in scores
+            if score["volume_error_ml"] is not None
+        ]
+        if points:
+            error = label["volume_error_ml"]
+            plots[name] = bland_altman(points, [error["value"], *(error["limits_of_agreement"] or ())], difference)
+    return plots

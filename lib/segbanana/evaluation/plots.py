@@ -49,6 +49,6 @@ def against_dice(title: str, points: Sequence[Point]) -> Plot:
     return Plot(Axis(title), Axis("True Dice"), points[:: len(points) // MOST_POINTS + 1], diagonal=True)
 
 
-def bland_altman(points: Sequence[Point], levels: Sequence[float]) -> Plot:
+def bland_altman(points: Sequence[Point], levels: Sequence[float], difference: str) -> Plot:
     x = Axis.around("Mean of both volumes, ml", (point.x for point in points))
-    return Plot(x, Axis.around("SegBanana − reference, ml", (0, *levels, *(p.y for p in points))), points, levels)
+    return Plot(x, Axis.around(f"{difference}, ml", (0, *levels, *(p.y for p in points))), points, levels)

@@ -10,7 +10,7 @@ from scipy import stats
 
 from segbanana.evaluation.audit import Estimate
 
-RESAMPLES = 2000
+RESAMPLES, LEAST_FOR_ICC = 2000, 3
 LEAST_RANKED = 10
 """A few slices are often in order by chance, and then so is every resample of them."""
 
@@ -18,7 +18,7 @@ LEAST_RANKED = 10
 class Statistic(TypedDict):
     value: float | None
     interval: list[float] | None
-    """95%, by the percentile bootstrap. None with fewer than two patients."""
+    """95%. None with too few patients."""
     n: int
 
 
@@ -42,6 +42,29 @@ def limits_of_agreement(differences: Iterable[float | None]) -> list[float] | No
     if len(values) < 2:
         return None
     return [float(values.mean() + side * 1.96 * values.std(ddof=1)) for side in (-1, 1)]
+
+
+def icc(ratings: Sequence[Sequence[float]]) -> Statistic:
+    """ICC(2,1) of Shrout and Fleiss, from a row for each case: the absolute agreement of single measurements.
+
+    Its interval comes from the F distribution, and takes the cases to be independent.
+    """
+    values = np.array(ratings, dtype=float)
+    if len(values) < LEAST_FOR_ICC or not np.ptp(values.mean(axis=1)):
+        return Statistic(value=None, interval=None, n=len(values))
+    n, k = values.shape
+    rows, columns = k * values.mean(axis=1).var(ddof=1), n * values.mean(axis=0).var(ddof=1)
+    residuals = values - values.mean(axis=1, keepdims=True) - values.mean(axis=0) + values.mean()
+    error = np.square(residuals).sum() / (n - 1) / (k - 1)
+    rest = k * columns + (k * n - k - n) * error
+    value = float(n * (rows - error) / (rest + n * rows))
+    if value > 1 - 1e-12:
+        return Statistic(value=1.0, interval=[1.0, 1.0], n=n)
+    parts = k * value * columns, (n * (1 + (k - 1) * value) - k * value) * error
+    freedom = sum(parts) ** 2 / (parts[0] ** 2 / (k - 1) + parts[1] ** 2 / (n - 1) / (k - 1))  # Satterthwaite's
+    ends = [rows / stats.f.ppf(0.975, n - 1, freedom), rows * stats.f.ppf(0.975, freedom, n - 1)]
+    interval = [float(n * (each - error) / (rest + n * each)) for each in ends]
+    return Statistic(value=value, interval=interval if np.isfinite(interval).all() else None, n=n)
 
 
 def spearman(estimates: Iterable[Estimate]) -> float | None:

@@ -1,7 +1,7 @@
 """The evaluation as one JSON record. Scripts depend on its keys: add, never rename or remove."""
 
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import asdict
 from typing import Any
 
@@ -10,8 +10,9 @@ from segbanana.evaluation.audit import Estimate
 from segbanana.evaluation.fairness import CaseResult, compare_groups
 from segbanana.evaluation.folds import Plan
 from segbanana.evaluation.groups import Split
+from segbanana.evaluation.metrics import Score
 from segbanana.evaluation.running import Outcome
-from segbanana.evaluation.statistics import limits_of_agreement, mean, spearman_with_interval
+from segbanana.evaluation.statistics import icc, limits_of_agreement, mean, spearman_with_interval
 from segbanana.settings import Settings
 
 SCHEMA = 1
@@ -30,8 +31,10 @@ def summarise(plan: Plan, outcomes: Sequence[Outcome], settings: Settings, toler
         "leave_one_out": plan.leave_one_out,
         "tolerance_mm": tolerance_mm,
         "warnings": warnings,
-        "overall": {key: mean((o.fold.patient, _over_labels(o, key)) for o in outcomes) for key in _AVERAGED},
-        "labels": {name: _label(name, [o for o in outcomes if name in o.scores]) for name in plan.labels},
+        "overall": overall_record([(o.fold.patient, o.scores) for o in outcomes]),
+        "labels": {
+            k: label_record([(o.fold.patient, o.scores[k]) for o in outcomes if k in o.scores]) for k in plan.labels
+        },
         "critic": _critic(outcomes),
         "cases": [_case(outcome) for outcome in outcomes],
         "provenance": {
@@ -70,16 +73,23 @@ def _run_warnings(plan: Plan, outcomes: Sequence[Outcome]) -> list[str]:
     return [f"{', '.join(ids)}: {text}" for text, ids in cases.items() if not any(text in w for w in plan.warnings)]
 
 
-def _over_labels(outcome: Outcome, key: str) -> float | None:
-    values = [value for score in outcome.scores.values() if (value := getattr(score, key)) is not None]
-    return sum(values) / len(values) if values else None
+def overall_record(cases: Sequence[tuple[str, Mapping[str, Score]]]) -> Record:
+    """From each case's patient and scores: averaged over labels, and then over cases."""
+
+    def over_labels(scores: Mapping[str, Score], key: str) -> float | None:
+        values = [value for score in scores.values() if (value := getattr(score, key)) is not None]
+        return sum(values) / len(values) if values else None
+
+    return {key: mean((patient, over_labels(scores, key)) for patient, scores in cases) for key in _AVERAGED}
 
 
-def _label(name: str, outcomes: Sequence[Outcome]) -> Record:
-    scores = [(outcome.fold.patient, outcome.scores[name]) for outcome in outcomes]
+def label_record(scores: Sequence[tuple[str, Score]]) -> Record:
+    """From each case's patient and score."""
     record: Record = {key: mean((patient, getattr(s, key)) for patient, s in scores) for key in _AVERAGED + _SIGNED}
     for key in _SIGNED:
         record[key]["limits_of_agreement"] = limits_of_agreement(getattr(score, key) for _, score in scores)
+    volumes = [(score.reference_ml, score.predicted_ml) for _, score in scores]
+    record["icc"] = icc([(ours, theirs) for ours, theirs in volumes if ours is not None and theirs is not None])
     # Each empty slice is one observation, so that a case weighs by how many it has.
     rate = mean(
         (patient, float(n < (score.false_positive_slices or 0)))

@@ -12,7 +12,7 @@ def to_csv(record: Record) -> bytes:
         | {key: case[key] for key in ("success", "ita") if key in case}
         | {f"by {split}": group for split, group in case.get("groups", {}).items()}
         for case in record["cases"]
-        for name, scores in case["labels"].items()
+        for name, scores in (case["labels"] or {None: {}}).items()
     )
 
 

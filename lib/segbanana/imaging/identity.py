@@ -1,9 +1,11 @@
-"""Tell which scan some voxels are, whatever file, name or labels they came with."""
+"""Tell which scan or which masks some voxels are, whatever file or name they came with."""
 
 import numpy as np
 from numpy.typing import NDArray
 
 from segbanana.cache import content_key
+from segbanana.imaging.labels import name_key
+from segbanana.imaging.segmentation import Mask, Segmentation
 from segbanana.imaging.slicing import Slicing
 from segbanana.imaging.volume import Volume
 
@@ -28,3 +30,13 @@ def is_same_scan(one: Volume, other: Volume) -> bool:
     return ours.shape == theirs.shape and all(
         np.array_equal(a.astype(np.float32), b.astype(np.float32)) for a, b in zip(ours, theirs, strict=True)
     )
+
+
+def mask_id(mask: Mask) -> str:
+    tight = mask.tightened()
+    return content_key([(int(side.start), int(side.stop)) for side in tight.box], np.packbits(tight.inside))
+
+
+def masks_id(segmentation: Segmentation) -> str:
+    """Whatever the labels' values, colours and spelling. Reports store it, so it must never change."""
+    return content_key(sorted((name_key(k), mask_id(x)) for k, x in segmentation.masks.items() if x.count))[:32]

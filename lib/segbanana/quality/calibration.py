@@ -13,11 +13,12 @@ from scipy.special import logit
 from segbanana import __version__
 from segbanana.cache import DiskCache, content_key
 from segbanana.datasets.stack import LabelledStack
+from segbanana.imaging.held_out import HeldOut
 from segbanana.imaging.identity import scan_id
 from segbanana.imaging.labels import name_key
 from segbanana.settings import Settings
 
-METHOD = 3
+METHOD = 4
 """Part of the cache key: raise it with any change to the signals, or to the masks that a run gives."""
 SIGNALS = ("agreement", "sharpness", "size")
 """Of a slice: its uncalibrated quality, its Dice with the fused probabilities, and its width against the largest."""
@@ -74,20 +75,38 @@ class FoldStore:
         models = (settings.models.dino, settings.models.sam, *_own_weights(settings))
         self._terms = (__version__, METHOD, *models, settings.agent)
 
-    def put(self, digest: str, axis: int, others: Sequence[str], fold: RatedFold, owners: Collection[str] = ()) -> None:
+    def put(
+        self,
+        digest: str,
+        axis: int,
+        others: Sequence[str],
+        fold: RatedFold,
+        owners: Collection[str] = (),
+        whole: Mapping[str, HeldOut] | None = None,
+    ) -> None:
         """`axis` is the one that the case was sliced across, and `others` are its supports' digests."""
         arrays = {f"label {label}": rows for label, rows in fold.items()}
+        arrays |= {f"whole {label}": np.array(each, dtype=float) for label, each in (whole or {}).items()}
         listed = np.frombuffer(" ".join(others).encode(), dtype=np.uint8)
         self._cache.put(content_key(self._terms, digest, axis), {**arrays, "others": listed}, owners)
 
-    def get(self, digest: str, axis: int, others: Sequence[str]) -> RatedFold | None:
+    def get(self, digest: str, axis: int, others: Sequence[str], kind: str = "label ") -> RatedFold | None:
         """Only while the supports that it had are unchanged, and are at least half of those there are now."""
         if (arrays := self._cache.get(content_key(self._terms, digest, axis))) is None:
             return None
         had = set(arrays["others"].tobytes().decode().split())
         if not had <= set(others) or 2 * len(had) < len(set(others)):
             return None
-        return {name.removeprefix("label "): rows for name, rows in arrays.items() if name != "others"}
+        return {name.removeprefix(kind): rows for name, rows in arrays.items() if name.startswith(kind)}
+
+    def held_out(self, digests: Sequence[str]) -> list[dict[str, HeldOut]]:
+        """For each of these supports that has a fold, in whichever plane."""
+        cases = []
+        for digest in dict.fromkeys(digests):
+            others = [each for each in digests if each != digest]
+            if fold := next(filter(None, (self.get(digest, axis, others, "whole ") for axis in (2, 1, 0))), None):
+                cases.append({label: HeldOut(*each.tolist()) for label, each in fold.items()})
+        return cases
 
     def put_exported(
         self, digests: Sequence[str], plane: str, folds: Mapping[Exported, RatedFold], owners: Collection[str]

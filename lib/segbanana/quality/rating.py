@@ -38,6 +38,8 @@ class Judged:
     signals: Mapping[int, Sequence[float]] = field(default_factory=dict)
     """By slice: what a calibration can learn from."""
     is_calibrated: bool = False
+    factor: float = 1
+    """What the calibration multiplied the odds of an error by."""
 
 
 def rate(found: Segmented, names: Sequence[str], settings: Settings | None = None) -> Ratings:
@@ -63,6 +65,7 @@ def judge(found: Segmented, names: Sequence[str], settings: Settings | None = No
             each,
             errors=each.errors and with_odds_times(each.errors, calibration.factor(name)),
             is_calibrated=name in calibration.offsets,
+            factor=calibration.factor(name),
         )
         for name, each in judged.items()
     }
@@ -142,6 +145,7 @@ def summed_up(found: Segmented, judged: Mapping[str, Judged]) -> Ratings:
         signals={(name, n): values for name, each in judged.items() for n, values in each.signals.items()},
         calibrated=all(each.is_calibrated for each in judged.values()) and not found.out_of_distribution,
         too_small=too_small,
+        doubts={k: x.doubt / judged[k].factor for k, x in tallies.items() if x.marked.any() and quality[k] is not None},
     )
 
 

@@ -55,6 +55,11 @@ class Tally:
         """The denominator of its Dice: the mask's voxels, and those that the label is expected to have."""
         return float((2 * self.marked - self.excess + self.missing).sum())
 
+    @property
+    def doubt(self) -> float:
+        """The voxels that are expected to be wrong, as a share of those that are marked."""
+        return float((self.excess + self.missing).sum() / self.marked.sum())
+
     def slice_quality(self, index: int) -> float | None:
         """Its Dice. For an unmarked slice, the chance that the label really is absent, or None if that is high."""
         if not self.marked[index]:

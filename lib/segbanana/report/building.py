@@ -8,6 +8,7 @@ import numpy as np
 
 from segbanana import __version__
 from segbanana.datasets.stack import LabelledStack
+from segbanana.imaging.identity import masks_id
 from segbanana.imaging.segmentation import Segmentation
 from segbanana.imaging.slicing import Slicing
 from segbanana.imaging.volume import Volume
@@ -37,6 +38,10 @@ class RunFacts:
     target: TargetEntry | None = None
     is_check: bool = False
     """Whether the masks are someone else's."""
+    is_guided: bool = False
+    """Whether a person drew on this scan, marked it or brought a mask."""
+    intervals: Mapping[str, list[float] | None] = field(default_factory=dict)
+    held_out_cases: Mapping[str, int] = field(default_factory=dict)
     renamed: Mapping[str, str] = field(default_factory=dict)
     """The labels whose name in the output is not the one that the run knew."""
 
@@ -75,6 +80,8 @@ def build_report(
         labels={label.name: label.value for label in output.labels},
         quality={renamed.get(name, name): each for name, each in ratings.label_quality.items()},
         volumes_ml={name: ml and round(ml, 3) for name, ml in millilitres.items()},
+        volume_intervals_ml={name: run.intervals.get(name) for name in millilitres},
+        held_out_cases=dict(run.held_out_cases),
         slice_axis=slicing.axis,
         slices=slices,
         findings=list(findings.values()),
@@ -84,6 +91,8 @@ def build_report(
             "engine": run.settings["engine"],
             "models": run.revisions,
             "supports": {case.case: case.digest for case in supports},
+            "masks": masks_id(output),
+            **({"guided": True} if run.is_guided else {}),
             **({"model": dict(run.model)} if run.model else {}),
             **({"checked": True} if run.is_check else {}),
         },

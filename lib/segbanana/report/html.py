@@ -10,6 +10,7 @@ from segbanana.imaging.windowing import is_hounsfield
 from segbanana.report import rows
 from segbanana.report.pictures import Painter, display_window
 from segbanana.report.schema import DOUBT_BELOW, Report, SliceEntry, doubtful_slices
+from segbanana.report.summary import interval_note
 
 MAX_CARDS = 16
 """Slices with a large picture: the doubtful, then those that clicks changed. The others may have a small one."""
@@ -53,6 +54,7 @@ def render_html(volume: Volume, segmentation: Segmentation, report: Report, erro
         single=single,
         ct_window=window if is_hounsfield(volume) else None,
         doubtful=doubtful,
+        interval_note=interval_note(report),
         cards=cards,
         carded=carded,
         clicks=clicks,

@@ -13,7 +13,7 @@ from scipy import ndimage
 
 from segbanana.imaging.error_map import ErrorMaps
 from segbanana.imaging.segmentation import Mask, Segmentation
-from segbanana.imaging.slicing import Plane, Slicing
+from segbanana.imaging.slicing import Plane, Slicing, acquired_plane
 from segbanana.imaging.volume import Volume
 from segbanana.imaging.windowing import Window, is_hounsfield, own_window
 
@@ -22,7 +22,7 @@ _LUNG, _BONE = Window(-1350, 150), Window(-450, 1050)
 _FILL_ALPHA = 28
 _ZOOM_MARGIN = 0.2
 """Context kept around the labels, as a share of their larger extent."""
-_MAX_ZOOM = 3
+_MAX_ZOOM, _THUMBNAIL = 3, 96
 _SHADED_FROM, _SHADED_FULLY, _SHADE, _STRIPE = 0.2, 0.6, (255, 235, 0), 4
 
 
@@ -149,6 +149,18 @@ class Painter:
         size = np.minimum(np.ceil(side_mm / spacing), shape).astype(int)
         first = np.clip(np.round(centre - size / 2).astype(int), 0, shape - size)
         return tuple(slice(at, at + n) for at, n in zip(first, size, strict=True))
+
+
+def thumbnail(volume: Volume, segmentation: Segmentation) -> str:
+    """The most telling slice with its outlines, as one small data URL."""
+    plane = acquired_plane(volume.grid) or "axial"
+    painter = Painter(volume, segmentation, plane, display_window(volume, segmentation))
+    picture = painter.paint(painter.most_telling_slice(), _THUMBNAIL, zoom=True)
+    scan, outlines = (
+        Image.open(io.BytesIO(base64.b64decode(url.partition(",")[2]))).convert("RGBA")
+        for url in (picture.scan, picture.outlines)
+    )
+    return _data_url(Image.alpha_composite(scan, outlines).convert("RGB"), "jpeg", quality=80, subsampling=0)
 
 
 def _hatched(chances: NDArray[np.float32], width: int, height: int) -> Image.Image:

@@ -25,6 +25,8 @@ class Ratings:
     calibrated: bool = False
     too_small: Sequence[str] = ()
     """Labels that were drawn too thin to be followed, and so have no quality."""
+    doubts: Mapping[str, float] = field(default_factory=dict)
+    """For each label that was found and judged: as `Tally.doubt`, before any calibration."""
 
     @property
     def any_failed(self) -> bool:

@@ -85,6 +85,8 @@ class Report(TypedDict):
     labels: dict[str, int]
     quality: dict[str, float | None]
     volumes_ml: dict[str, float | None]
+    volume_intervals_ml: NotRequired[dict[str, list[float] | None]]
+    held_out_cases: NotRequired[dict[str, int]]
     slice_axis: int
     slices: list[SliceEntry]
     findings: NotRequired[list[FindingEntry]]

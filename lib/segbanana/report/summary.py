@@ -2,9 +2,11 @@
 
 from collections.abc import Mapping, Sequence
 
-from segbanana.report.schema import DOUBT_BELOW, SliceEntry, doubtful_slices, review_gain
+from segbanana.report.schema import DOUBT_BELOW, Report, SliceEntry, doubtful_slices, review_gain
 
 MOST_NAMED, LEAST_GAIN = 5, 0.005
+ENOUGH_CASES = 5
+"""That were held out, to say anything of the errors in volume."""
 
 
 def summarise(
@@ -38,6 +40,23 @@ def summarise(
     elif len(slices) > 1 and len(found) > len(unrated):
         sentences.append("No slice is doubtful.")
     return " ".join(sentences)
+
+
+def interval_note(report: Report) -> str:
+    """What the volumes' intervals rest on. It is empty where there are none."""
+    counts = [report["held_out_cases"][k] for k, ends in report.get("volume_intervals_ml", {}).items() if ends]
+    return intervals_rest_on(min(counts), "model" in report["provenance"]) if counts else ""
+
+
+def intervals_rest_on(cases: int, has_model: bool) -> str:
+    told = "Each range should hold the true volume 9 times in 10."
+    if cases >= ENOUGH_CASES:
+        return f"{told} Their widths were fitted to {cases} of your labelled cases."
+    remedy = "Train on more cases." if has_model else "Accept more cases, or run `segbanana calibrate`."
+    return (
+        f"{told} Too few of your labelled cases have been tested to know whether they do: {cases}, where "
+        f"{ENOUGH_CASES} are needed. So their widths come {'mostly ' * bool(cases)}from other studies. {remedy}"
+    )
 
 
 def _listed(items: Sequence[str], joint: str = "and") -> str:

@@ -15,8 +15,8 @@ from typing import Any
 from monailabel.datastore.local import DataModel, ImageLabelModel, LocalDatastore
 
 from segbanana.atomic import atomic_path
-from segbanana.datasets.case import Coverage
-from segbanana.datasets.coverage import VERSION, coverage_path
+from segbanana.datasets.case import Coverage, Origin
+from segbanana.datasets.coverage import VERSION, coverage_entries, coverage_path, read_review
 from segbanana.datasets.datastore import names_by_value
 from segbanana.datasets.json_file import read_json_object
 from segbanana.errors import InputError
@@ -24,6 +24,7 @@ from segbanana.imaging.io import segments, split_ending
 from segbanana.imaging.segmentation import Segmentation
 from segbanana.server.history import History, Version, write_whole
 from segbanana.server.replies import Refusal
+from segbanana.server.second_reading import SecondReadings
 from segbanana.server.sources import ENDINGS
 
 FINAL, ORIGINAL = "final", "original"
@@ -48,6 +49,7 @@ class StudyDatastore(LocalDatastore):
     def __init__(self, folder: Path) -> None:
         self.folder = folder.resolve()
         self.history = History(self.folder / OWN_FOLDER / "history")
+        self.second = SecondReadings(self.folder / OWN_FOLDER)
         self.writing = threading.RLock()
         """Held while a case or its label changes, which can take seconds."""
         self._index_lock = threading.RLock()
@@ -106,6 +108,7 @@ class StudyDatastore(LocalDatastore):
             for tag in self.get_labels_by_image_id(image_id):
                 self.remove_label(image_id, tag)
             self.history.retire(image_id)
+            self.second.retire(image_id)
             # Not its URI, which is where a link leads.
             Path(self._datastore.image_path(), image_id + self._datastore.objects[image_id].image.ext).unlink()
             self.refresh()
@@ -127,16 +130,19 @@ class StudyDatastore(LocalDatastore):
                 self.refresh()
 
     def submit(
-        self, case: str, segmentation: Segmentation, coverage: Mapping[str, Coverage], author: str, series: str | None
+        self,
+        case: str,
+        segmentation: Segmentation,
+        coverage: Mapping[str, Coverage],
+        author: str,
+        series: str | None,
+        origin: Origin | None = None,
     ) -> Version:
-        covered = {
-            name: "all" if part.axis is None else {"axis": part.axis, "slices": sorted(part.slices)}
-            for name, part in coverage.items()
-        }
+        covered = coverage_entries(coverage)
         names = {label.value: label.name for label in segmentation.labels}
         with self.writing:
             self.versions(case)
-            facts = {"author": author, "names": names, "coverage": covered, "series": series}
+            facts = {"author": author, "names": names, "coverage": covered, "series": series, "origin": origin}
             # MONAI Label knows no ".seg.nrrd". The names and colours are in the header all the same.
             version = self.history.record(case, segments.encode(segmentation), ".nrrd", time.time(), **facts)
             self._publish(case, version)
@@ -164,13 +170,21 @@ class StudyDatastore(LocalDatastore):
                 author="unknown",
                 names=names_by_value(self.get_label_info(case, FINAL)),
                 coverage=read_json_object(sidecar).get("labels") if sidecar.exists() else None,
+                origin=read_review(Path(uri)).origin,
             )
             self.history.confirm(case, found)
             return [*versions, found]
 
+    def versions_for(self, case: str, user: str) -> tuple[History, list[Version]]:
+        """A second reader sees only their own."""
+        if self.second.reader(case) == user:
+            return self.second.history, self.second.history.versions(case)
+        return self.history, self.versions(case)
+
     def _publish(self, case: str, version: Version) -> None:
         if version.coverage is not None:
-            content = json.dumps({"version": VERSION, "labels": version.coverage}, ensure_ascii=False)
+            origin = {"origin": version.origin} if version.origin else {}
+            content = json.dumps({"version": VERSION, "labels": version.coverage, **origin}, ensure_ascii=False)
             write_whole(coverage_path(self._labels(FINAL) / f"{case}.nrrd"), content.encode())
         info = {"label_names": {name: value for value, name in version.names.items()}, "user": version.author}
         self._put_label(case, FINAL, self.history.file(case, version).read_bytes(), version.ending, info)

@@ -9,6 +9,7 @@ from typing import Any, Literal
 from pydantic import BaseModel, ValidationError
 
 from segbanana.atomic import atomic_path
+from segbanana.datasets.case import Origin
 from segbanana.errors import SegBananaError
 
 
@@ -24,6 +25,7 @@ class Version(BaseModel):
     """The "labels" of its coverage file. None where a label that was copied in had none."""
     series: str | None = None
     """The UID of the DICOM SEG that holds it in the archive."""
+    origin: Origin | None = None
 
 
 class History:

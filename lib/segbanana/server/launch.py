@@ -110,6 +110,10 @@ class Launch:
                 )
         elif not self.studies or not Path(self.studies).is_dir():
             raise InputError(f"{self.studies} is not a folder. Give --studies the folder of scans, or a DICOMweb URL.")
+        elif Path(self.studies, "images").is_dir() and any(Path(self.studies).glob("labels/*.*")):
+            raise InputError(
+                f"{self.studies} is a folder of labelled cases. Give it as --supports, and the scans as --studies."
+            )
         elif (table := Path(self.studies, "dataset.json")).exists():
             read_dataset_json(table)
 

@@ -95,6 +95,10 @@ class NewCase(_Message):
     case: str
 
 
+class SecondReader(_Message):
+    user: str = Field(min_length=1, max_length=100)
+
+
 class CoveredSlices(_Message):
     axis: Literal[0, 1, 2]
     slices: list[_Index]

@@ -10,6 +10,7 @@ from cachetools import TTLCache
 from segbanana.context import RunContext
 from segbanana.engines.choice import choose_engine
 from segbanana.errors import InputError
+from segbanana.imaging.identity import scan_id
 from segbanana.imaging.io import read_volume
 from segbanana.imaging.slicing import Slicing
 from segbanana.imaging.volume import Volume
@@ -23,6 +24,7 @@ from segbanana.server.naming import conformed
 from segbanana.server.policy import Policy
 from segbanana.server.predictions import Predictions
 from segbanana.server.replies import Refusal, as_refusal, without_paths
+from segbanana.server.reviews import Reviews
 from segbanana.server.sources import Upload, Volumes
 from segbanana.server.study import Study
 from segbanana.session.calibrating import LEAST_SUPPORTS, calibrate_like
@@ -62,6 +64,7 @@ class Service:
         self.predictions, self.holds, self.volumes = Predictions(study), Holds(), Volumes()
         self._sessions: TTLCache[tuple[str, str], _Kept] = TTLCache(MOST_SESSIONS, SESSION_SECONDS)  # the worker's own
         self.jobs = Jobs(self.explain, self._expire)
+        self.reviews = Reviews(study, self.jobs, policy.settings)
         self.trainer = Trainer(study, policy, self.jobs)
 
     def explain(self, error: Exception) -> Refusal:
@@ -88,9 +91,19 @@ class Service:
 
         self.jobs.when_idle(work, "prepare", at_once=True)
 
+    def hold(self, case: str, user: str) -> None:
+        """A second reader keeps nobody from the case."""
+        if self.study.datastore.second.reader(case) != user:
+            self.holds.hold(case, user)
+
     def next_case(self, user: str) -> str | None:
         self.study.datastore.sync()
-        cases = self.predictions.most_doubtful_first()
+        self.study.adopt()
+        second = self.study.datastore.second
+        own = second.cases_of(user)
+        if unread := [case for case in own if not second.history.versions(case)]:
+            return unread[0]
+        cases = [case for case in self.predictions.most_doubtful_first() if case not in own]
         while case := self.holds.take(cases, user):
             try:
                 read_volume(self.study.image(case))
@@ -112,6 +125,9 @@ class Service:
         self.trainer.consider()  # a label that was copied in comes to light here
         in_use = self.trainer.store.in_use
         model, unsuited = applicable(in_use.model, volume, supports)
+        is_learnt = model and scan_id(volume.voxels) in {case.scan for case in model.manifest.labelled}
+        if is_learnt and self.study.datastore.second.cases_of(owner):  # it would show them the first reader's label
+            model = None
         drawn, initial = (
             conformed(read_drawn(each.path, volume, supports.labels, order.labels or ()), supports.labels)
             if each
@@ -144,12 +160,13 @@ class Service:
                 self._sessions[owner, name] = _Kept(scan, terms, session)
             result = session.run(context)
         self.study.lessons.ran(owner, result)
+        self.reviews.ran(owner, result)
         is_calibratable = choose_engine(settings).calibratable and settings.cache_gb and not model
         if len(supports.cases) >= LEAST_SUPPORTS and is_calibratable:
             slicing = Slicing.of(volume.grid, scope["plane"])
             self.jobs.when_idle(lambda idle: calibrate_like(supports, slicing, settings=settings, context=idle))
         report = result.report.copy()
-        warnings = [*report["warnings"], *in_use.warnings, *unsuited]
+        warnings = [*report["warnings"], *in_use.warnings, *unsuited, *self.reviews.untold(owner)]
         report["warnings"] = [without_paths(warning, self.study.folders) for warning in warnings]
         return replace(result, report=report)
 

@@ -3,10 +3,13 @@
 import itertools
 import logging
 from dataclasses import replace
+from datetime import datetime
 from pathlib import Path
 
 import numpy as np
 
+from segbanana.datasets.case import SupportCase
+from segbanana.datasets.coverage import read_review
 from segbanana.datasets.dataset_json import read_dataset_json
 from segbanana.datasets.folder import read_supports
 from segbanana.datasets.support_set import SupportSet
@@ -18,14 +21,16 @@ from segbanana.imaging.segmentation import Segmentation
 from segbanana.imaging.volume import Volume
 from segbanana.language.skills import FILE_NAME
 from segbanana.server.datastore import OWN_FOLDER, StudyDatastore, no_such_case
-from segbanana.server.history import Version
+from segbanana.server.history import History, Version
+from segbanana.server.holds import ANONYMOUS
 from segbanana.server.lessons import Lessons
 from segbanana.server.naming import conformed
 from segbanana.server.replies import Refusal, without_paths
 from segbanana.server.sources import self_contained
 
 logger = logging.getLogger(__name__)
-
+ACCEPT = "segbanana accept"
+"""The author of a label that came from the command line."""
 _ORDERS = [
     AxisOrder(axes, flips)
     for axes in itertools.permutations(range(3))
@@ -37,6 +42,7 @@ class Study:
     def __init__(self, datastore: StudyDatastore, extra: Path | None) -> None:
         """`extra` is a folder of further supports."""
         self.datastore, self._extra = datastore, extra
+        self._adopted: set[tuple[str, str]] = set()
         self.uploads = datastore.folder / OWN_FOLDER / "uploads"
         self.lessons = Lessons(datastore.folder / OWN_FOLDER / FILE_NAME, _ORDERS)
         self.skills = [self.lessons.path, *([extra / FILE_NAME] if extra else [])]
@@ -60,11 +66,12 @@ class Study:
     def supports(self, query: Volume | None = None, case: str | None = None) -> SupportSet:
         """As they are on disk now, without `case` and without any copy of `query`."""
         warnings = self.datastore.sync()
+        extra = self.adopt()
         with self.datastore.writing:  # or a label could be read with the coverage of another version
             submitted = self._read(self.datastore.folder) if self.datastore.get_labeled_images() else SupportSet()
         submitted = replace(submitted, cases=tuple(each for each in submitted.cases if each.id != case))
         found = SupportSet(labels=self.fixed_labels())
-        for more in (self._read(self._extra) if self._extra else SupportSet(), submitted):
+        for more in (extra, submitted):
             found = found.merge(more)
         # Its scans have one channel, and calibration has to be for the supports as a run uses them.
         found = found.limited(1, "A scan on the server")
@@ -73,9 +80,41 @@ class Study:
         notes = tuple(without_paths(note, self.folders) for note in (*found.warnings, *warnings))
         return SupportSet(cases, found.labels, notes)
 
-    def read_label(self, case: str, version: Version) -> Segmentation:
+    def adopt(self) -> SupportSet:
+        """The further supports. A label that `segbanana accept` put there becomes that of the study's own case."""
+        extra = self._read(self._extra) if self._extra else SupportSet()
+        with self.datastore.writing:
+            held = self.datastore.json()["objects"] if extra.cases else {}
+            for case in (
+                each for each in extra.cases if each.id in held and (each.id, each.digest) not in self._adopted
+            ):
+                self._adopted.add((case.id, case.digest))
+                if case.label_file and read_review(case.label_file).accepted:
+                    times = [datetime.fromisoformat(each.time).timestamp() for each in self.datastore.versions(case.id)]
+                    if case.label_file.stat().st_mtime > max(times, default=0) + 1 and self._has_scan_of(case):
+                        self.datastore.submit(case.id, case.segmentation, case.coverage, ACCEPT, None, case.origin)
+        return extra
+
+    def _has_scan_of(self, case: SupportCase) -> bool:
+        try:
+            held = read_volume(self.image(case.id))
+        except InputError:
+            return False
+        return held.grid.matches(case.volume.grid) and np.array_equal(held.voxels, case.volume.voxels)
+
+    def give_to_second_reader(self, case: str, user: str) -> None:
+        self.image(case)
+        with self.datastore.writing:
+            second = self.datastore.second
+            if user in (ANONYMOUS, *(each.author for each in self.datastore.versions(case))):
+                raise Refusal(409, f"{user} has labelled {case} already, or is no name. Choose another reader.")
+            if second.reader(case) != user and second.history.versions(case):
+                raise Refusal(409, f"{second.reader(case)} has already read {case} as its second reader.")
+            second.assign(case, user)
+
+    def read_label(self, case: str, version: Version, history: History | None = None) -> Segmentation:
         names = version.names or {label.value: label.name for label in self.fixed_labels()}
-        path = self.datastore.history.file(case, version)
+        path = (history or self.datastore.history).file(case, version)
         return conformed(read_segmentation(path, read_volume(self.image(case)), names), self.labels)
 
     def add_case(self, case: str, scan: Path, author: str) -> str:

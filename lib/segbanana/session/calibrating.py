@@ -2,7 +2,7 @@
 
 import os
 import warnings
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from pathlib import Path
 
 import numpy as np
@@ -16,6 +16,8 @@ from segbanana.errors import InputError, SegBananaError
 from segbanana.imaging.identity import is_same_scan, scan_id
 from segbanana.imaging.slicing import Plane, Slicing
 from segbanana.quality.calibration import LEAST_SAMPLES, SIGNALS, Calibration, FoldStore, RatedFold, respelled
+from segbanana.report.summary import ENOUGH_CASES
+from segbanana.session.held_out import held_out_of
 from segbanana.session.result import Result
 from segbanana.session.scene import choose_plane, stacked
 from segbanana.session.session import Session
@@ -25,8 +27,8 @@ from segbanana.session.trajectories.rows import rating_rows
 from segbanana.settings import Settings
 
 LEAST_SUPPORTS = 3
-FEWEST_FOLDS, MOST_FOLDS, ENOUGH_SAMPLES = 3, 12, 40
-"""Three volumes are enough. A 2D image gives one sample a label, so more of them are tried."""
+FEWEST_FOLDS, MOST_FOLDS, ENOUGH_SAMPLES = ENOUGH_CASES, 12, 40
+"""A 2D image gives one sample a label, so more of them are tried than of volumes."""
 
 
 def calibrate(
@@ -97,14 +99,21 @@ def _calibrated(
         session = Session(
             case.volume, supports=SupportSet(others, cases.labels), plane=slicing.plane, settings=settings
         )
-        folds.append(fold_of(session.run(part), case))
-        store.put(case.digest, slicing.axis, had, folds[-1], {scan_id(x.volume.voxels) for x in (case, *others)})
+        folds.append(keep_fold(session.run(part), case, others, settings))
         if store.get(case.digest, slicing.axis, had) is None:
             raise SegBananaError(
                 f"The calibration cannot be kept in {cache_folder()}. "
                 "Check that folder and its free space, or set SEGBANANA_CACHE to another."
             )
     return list(Calibration.fit(folds).offsets)
+
+
+def keep_fold(result: Result, case: SupportCase, others: Sequence[SupportCase], settings: Settings) -> RatedFold:
+    """`result` is the case, as the `others` segmented it."""
+    fold, owners = fold_of(result, case), {scan_id(each.volume.voxels) for each in (case, *others)}
+    had, axis = [other.digest for other in others], result.report["slice_axis"]
+    FoldStore(settings).put(case.digest, axis, had, fold, owners, held_out_of(result, case))
+    return fold
 
 
 def _samples(folds: list[RatedFold]) -> int:

@@ -40,7 +40,7 @@ class Checking(Session):
             )
         super().__init__(image, settings=(settings or Settings()).changed(engine=OFFLINE_ENGINE), **given)
         known, checked = self._request.offered, {label.name: label for label in self._chosen(self._request)}
-        theirs = read_drawn(labelmap, self.volume, known, ())
+        theirs = read_drawn(labelmap, self.volume, known, (), self._names)
         spelling = {name_key(label.name): label.name for label in known}
         names = {label.name: spelling.get(name_key(label.name), label.name) for label in theirs.labels}
         own = {names[label.name]: replace(label, name=names[label.name]) for label in theirs.labels}

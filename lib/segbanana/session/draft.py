@@ -96,6 +96,8 @@ class Draft:
 
         def locked(label: str) -> list[Mask]:
             is_locked = np.array([drawn.knows(label, n) or n not in found.wanted for n in range(drawn.shape[0])])
+            if label in self.judged:  # drawn before the result was saved
+                is_locked |= [each.status == "drawn" for each in self.judged[label].facts.verdicts]
             whole = tuple(slice(0, size) for size in drawn.shape)
             slabs = Mask(drawn.shape, whole, np.broadcast_to(is_locked[:, None, None], drawn.shape))
             return [each.reordered(order) for each in (slabs, across.get(label, nothing))]
@@ -113,7 +115,11 @@ class Draft:
 
 
 def from_initial(
-    found: Segmented, own: Mapping[str, Judged], initial: Mapping[str, Mask], names: Collection[str]
+    found: Segmented,
+    own: Mapping[str, Judged],
+    initial: Mapping[str, Mask],
+    names: Collection[str],
+    recalled: Mapping[str, Judged],
 ) -> tuple[Segmented, dict[str, Judged]]:
     """Beside the run's `own` labels, someone else's. Drawn slices overrule those, and the run may mend them."""
     locked = found.query.annotation
@@ -137,6 +143,6 @@ def from_initial(
             else judge(replace(found, masks={**found.masks, label: mask}), [label])[label]
         )
     for label in (label for label in judged if label in names):
-        each = judged[label]
+        each = recalled.get(label, judged[label])
         together[label] = each if each.is_rated else replace(as_given(found, label, each.mask), is_rated=False)
     return found, together

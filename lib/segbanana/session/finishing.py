@@ -2,14 +2,20 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 from typing import Any
 
 from segbanana.imaging.error_map import ErrorMaps
 from segbanana.imaging.labels import Label
 from segbanana.imaging.segmentation import Segmentation
+from segbanana.imaging.slicing import Slicing
+from segbanana.imaging.volume import Volume
 from segbanana.quality.rating import Judged, summed_up
+from segbanana.quality.volumes import VolumeErrors
 from segbanana.report.building import RunFacts, build_report
+from segbanana.session.kept import Kept
+from segbanana.session.request import Request
 from segbanana.session.result import Result
 from segbanana.session.target import Target, WriteUp
 from segbanana.session.trajectories.writing import History
@@ -27,6 +33,9 @@ def finish(
     warnings: Sequence[str],
     usage: Mapping[str, Any],
     inputs: tuple[Path, ...],
+    known: VolumeErrors,
+    request: Request,
+    initial: Path | None,
     is_check: bool = False,
 ) -> Result:
     query, log, slicing = found.query, found.log, found.query.slicing
@@ -38,6 +47,9 @@ def finish(
         {asked.renamed.get(name, name): each.mask.reordered(slicing.order.inverse) for name, each in judged.items()},
     )
     rated = [{"slice": n, "labels": [k], "step": "RATE", "signals": list(s)} for (k, n), s in ratings.signals.items()]
+    doubts = {asked.renamed.get(name, name): doubt for name, doubt in ratings.doubts.items() if not is_check}
+    is_whole = found.is_whole and not (ratings.any_failed or log.cut_short)
+    doubts = doubts if is_whole else {}
     facts = RunFacts(
         # A model's folder is a path on this machine, so the report gives its name.
         settings=settings.model_dump() | {"models": dict(log.local_models)},
@@ -51,9 +63,17 @@ def finish(
         target=asked.entry,
         renamed=asked.renamed,
         is_check=is_check,
+        is_guided=bool(request.marks or request.initial or request.guidance.drawn.known or request.guidance.across),
+        intervals={k: known.interval(query.volume.millilitres(output.masks[k]), x) for k, x in doubts.items()},
+        held_out_cases={name: known.count(name) for name in output.masks},
     )
     rois = (*found.guides, *(roi for roi, _ in found.rois))
     history = History(slicing, tuple((roi.view, each) for roi in rois for each in roi.trajectories))
     errors = ErrorMaps(slicing, {asked.renamed.get(k, k): each for k, each in ratings.errors.by_label.items()})
     report = build_report(query, found.supports, output, ratings, facts)
-    return Result(query.volume, output, report, inputs, history, errors)
+    keep = partial(_keep, query.volume, slicing, settings.cache_gb, {} if is_check else judged)
+    return Result(query.volume, output, report, inputs, history, errors, doubts, keep, initial)
+
+
+def _keep(volume: Volume, slicing: Slicing, cache_gb: float, judged: Mapping[str, Judged]) -> None:
+    Kept(volume, slicing, cache_gb).put(judged)

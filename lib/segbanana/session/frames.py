@@ -66,6 +66,7 @@ class Frames:
             **guidance,
         }
         self._first: Session | None = self._session(self.volumes[0], self._settings)
+        self._replaces = self._first.replaces
         later = (self._session(volume, self._settings).estimate() for volume in self.volumes[1:])
         self._estimates = [self._first.estimate(), *later]
         if labelmap is not None and len(self.volumes) > 1 and not has_frames(labelmap):
@@ -93,9 +94,8 @@ class Frames:
     def check_output(
         self, path: Path, overwrite: bool = False, inputs: Sequence[Path] = (), own: Collection[str] = ()
     ) -> None:
-        check_output(
-            path, self.volumes[0], overwrite, (*self._inputs, *inputs), len(self.volumes), own, self._error_map
-        )
+        initial, inputs = self._replaces, (*self._inputs, *inputs)
+        check_output(path, self.volumes[0], overwrite, inputs, len(self.volumes), own, self._error_map, initial)
 
     def run(self, context: RunContext | None = None) -> list[Result]:
         context, count = context or RunContext(), len(self.volumes)

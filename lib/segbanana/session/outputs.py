@@ -28,6 +28,7 @@ from segbanana.imaging.volume import Volume
 from segbanana.report.html import render_html
 from segbanana.report.schema import Report
 from segbanana.report.serialise import to_json, with_warnings
+from segbanana.session.beside import report_beside
 
 _REMEDY = "Choose another output, move that file away, or replace it with --overwrite."
 
@@ -54,6 +55,10 @@ class Savable(Protocol):
     def report(self) -> Report: ...
     @property
     def errors(self) -> ErrorMaps | None: ...
+    @property
+    def keep(self) -> Callable[[], None] | None: ...
+    @property
+    def initial(self) -> Path | None: ...
     def error_percent(self) -> NDArray[np.uint8]: ...
 
 
@@ -70,10 +75,12 @@ def check_output(
     frames: int = 1,
     own: Collection[str] = (),
     error_map: bool = False,
+    initial: Path | None = None,
 ) -> None:
     """Raise `InputError` if saving to `path` would fail, or would destroy an input or someone's work.
 
-    `own` are the hashes of files that the caller knows to be ours, whatever the reports say.
+    `own` are the hashes of files that the caller knows to be ours, whatever the reports say. A run may replace the
+    `initial` mask that it goes on from, though that is an input.
     """
     check_writable_format(path, volume, frames=frames)
     try:
@@ -88,8 +95,19 @@ def check_output(
             if file.is_dir():
                 raise _Refusal("{} is a folder. Choose another output name.", file)
         recorded = _recorded_for(path) if existing else {}
-        for source in inputs:
+        goes_on = (
+            initial is not None
+            and initial.exists()
+            and path.exists()
+            and path.name in recorded
+            and path.samefile(initial)
+        )
+        for source in (each for each in inputs if not (goes_on and each == initial)):
             _refuse_input(existing, source, recorded)
+        if not overwrite and not goes_on and path.exists() and file_hash(path) not in own:
+            report = report_beside(path, volume.frame)
+            if report and report["provenance"].get("corrected_in_place"):
+                raise _Refusal("{} was corrected with --initial, and a new run would lose that. " + _REMEDY, path)
         if not overwrite:
             _refuse_others_work(path, existing, [record for _, record in reports], recorded, own)
     except _Refusal as refusal:
@@ -120,6 +138,8 @@ def write_outputs(
             labelmap = {file.name: file_hash(folder / file.name) for file in (path, *maps)}
             for frame, (html, record) in zip(frames, reports, strict=True):
                 saved = with_warnings(frame.report, lost)
+                if frame.initial and frame.initial.exists() and path.exists() and path.samefile(frame.initial):
+                    saved["provenance"]["corrected_in_place"] = True
                 page = render_html(frame.volume, frame.segmentation, saved, frame.errors)
                 (folder / html.name).write_text(page, encoding="utf-8", errors="replace")
                 digests = {**labelmap, html.name: file_hash(folder / html.name), record.name: _self_digest(saved)}
@@ -140,6 +160,8 @@ def write_outputs(
     for file in outdated:
         with suppress(OSError):
             file.unlink()
+    for keep in filter(None, (frame.keep for frame in frames)):
+        keep()
     return outputs
 
 

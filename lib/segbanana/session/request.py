@@ -16,6 +16,7 @@ from segbanana.imaging.segmentation import Mask, Segmentation
 from segbanana.imaging.slicing import Slicing
 from segbanana.imaging.volume import Volume
 from segbanana.language.names import exact_label, labels_in
+from segbanana.session.beside import names_beside
 
 LONGEST_NAME, ALIKE_FROM = 200, 0.85
 
@@ -143,13 +144,22 @@ def named_in_words(labels: Sequence[str], target: str | None, known: Sequence[st
     return names
 
 
-def read_drawn(source: LabelSource, volume: Volume, offered: Sequence[Label], asked: Sequence[str]) -> Segmentation:
-    """A plain labelmap takes the names on offer. With none, its only value takes the only name asked for."""
-    names = {label.value: label.name for label in offered}
+def read_drawn(
+    source: LabelSource,
+    volume: Volume,
+    offered: Sequence[Label],
+    asked: Sequence[str],
+    given: Mapping[int, str] | None = None,
+) -> Segmentation:
+    """A plain labelmap takes the names that are `given`, or those of its report, or those on offer.
+
+    With none, its only value takes the only name asked for.
+    """
+    names = given or names_beside(source, volume.frame) or {label.value: label.name for label in offered}
     drawn = read_segmentation(
         source, volume, names, colours={each.colour: each.name for each in offered if each.colour}
     )
-    if offered or not len(asked) == len(drawn.labels) == 1 or drawn.labels[0].named:
+    if names or not len(asked) == len(drawn.labels) == 1 or drawn.labels[0].named:
         return drawn
     (only,) = drawn.labels
     return replace(drawn, labels=(Label(asked[0], only.value),), masks={asked[0]: drawn.masks[only.name]})

@@ -1,6 +1,7 @@
 """What a run returns."""
 
 import os
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
 
@@ -30,6 +31,12 @@ class Result:
     """The files and folders the run read, which `save` never replaces."""
     history: History | None = field(default=None, repr=False)
     errors: ErrorMaps | None = field(default=None, repr=False)
+    doubts: Mapping[str, float] = field(default_factory=dict, repr=False)
+    """What each volume's interval was made from."""
+    keep: Callable[[], None] | None = field(default=None, repr=False)
+    """Called once it is saved, so that it can be corrected from the file."""
+    initial: Path | None = None
+    """The file that it went on from, which it may replace."""
 
     @property
     def labelmap(self) -> sitk.Image:
@@ -50,7 +57,7 @@ class Result:
 
         Raises `InputError` rather than replace a file that is not SegBanana's own and unchanged, unless `overwrite`.
         """
-        check_output(Path(path), self.volume, overwrite, self.inputs, error_map=error_map)
+        check_output(Path(path), self.volume, overwrite, self.inputs, error_map=error_map, initial=self.initial)
         return write_outputs(Path(path), [self], error_map=error_map)[0]
 
     def save_trajectories(self, folder: str | os.PathLike[str], overwrite: bool = False) -> None:

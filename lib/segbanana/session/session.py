@@ -16,15 +16,18 @@ from segbanana.imaging.io import ImageSource, LabelSource
 from segbanana.imaging.io.channel_files import channel_files
 from segbanana.imaging.labels import Label
 from segbanana.imaging.marks import Box, Click, Lasso, Scribble, in_order
-from segbanana.imaging.slicing import Slicing
+from segbanana.imaging.slicing import Slicing, plane_across
 from segbanana.imaging.windowing import Window
 from segbanana.language.names import exact_label
 from segbanana.language.task import Task, UnclearTarget
 from segbanana.models.fitted.folder import ModelSource
 from segbanana.models.fitted.known import remember_model
 from segbanana.quality.rating import Judged, judge
+from segbanana.session.beside import report_beside
 from segbanana.session.draft import Draft, from_initial
 from segbanana.session.finishing import finish
+from segbanana.session.held_out import known_errors
+from segbanana.session.kept import Kept
 from segbanana.session.request import Request, named_in_words, nothing_to_segment, read_drawn, wanted_slices
 from segbanana.session.result import Result
 from segbanana.session.scene import choose_plane, stacked, windowed, with_shared_channels
@@ -73,7 +76,11 @@ class Session:
         frame: int | None = None,
         settings: Settings | None = None,
         skills: SkillFiles = None,
+        names: Mapping[int, str] | None = None,
     ) -> None:
+        self._names = names
+        self.replaces = None if labels or target else next(iter(paths_of(initial)), None)
+        """The initial mask's file, if the result has all of its labels."""
         self._settings = settings or Settings()
         self._engine = choose_engine(self._settings)
         self._inputs = (
@@ -91,9 +98,11 @@ class Session:
         self._labels = [labels] if isinstance(labels, str) else list(labels or ())
         text, embedder, banks = (target or "").strip(), self._settings.models.text, skill_files(skills, supports)
         self._target = Target(text, self.volume, cases.cases, embedder, banks, self._engine.reader) if text else None
-        start = None if initial is None else read_drawn(initial, self.volume, cases.labels, self._labels)
+        start = None if initial is None else read_drawn(initial, self.volume, cases.labels, self._labels, names)
         offered = cases.labels or (start.labels if start else ())
-        drawing = None if drawn is None else read_drawn(drawn, self.volume, offered, self._labels)
+        drawing = None if drawn is None else read_drawn(drawn, self.volume, offered, self._labels, names)
+        if plane == "auto" and drawing is None and (report := report_beside(initial, self.volume.frame)):
+            plane = plane_across(self.volume.grid, report["slice_axis"])
         slicing = Slicing.of(self.volume.grid, choose_plane(plane, self.volume, drawing, cases.cases, self._model))
         self._wanted = wanted_slices(slices, slicing)
         self._supports = [stacked(case, slicing) for case in cases.cases]
@@ -104,6 +113,7 @@ class Session:
             if len(stack.annotation.known) < len(case.coverage)
         ]
         blank = Request.blank(self.volume, slicing, cases.labels, start)
+        self._kept = Kept(self.volume, slicing, self._settings.cache_gb).get(blank.initial) if blank.initial else {}
         known = [*blank.names, *(label.name for label in (drawing.labels if drawing else ()))]
         words = named_in_words(self._labels, None, known) if self._from_words else []
         if self._from_words and self._target:
@@ -143,6 +153,9 @@ class Session:
             warnings=[*warnings, *draft.refused(marks), *self._left_out(request, names), *log.device_warnings],
             usage=usage | ({"estimate": asdict(estimate)} if estimate else {}),
             inputs=self._inputs,
+            known=known_errors(self._settings, [case.digest for case in self._supports], self._model),
+            request=request,
+            initial=self.replaces,
             is_check=self._is_check,
         )
         if not result.report["complete"]:  # the next run starts again: from cached replies, then what failed
@@ -167,7 +180,7 @@ class Session:
     ) -> Result:
         """Add guidance, and redo only what it affects. With `replace`, the earlier guidance is dropped first."""
         request = self._request
-        drawing = None if drawn is None else read_drawn(drawn, self.volume, request.offered, self._labels)
+        drawing = None if drawn is None else read_drawn(drawn, self.volume, request.offered, self._labels, self._names)
         marks = in_order(boxes, lassos, scribbles, clicks)
         if replace:
             request = request.cleared().extended(drawing, absent, marks).in_order_of(request.marks)
@@ -220,14 +233,18 @@ class Session:
             found, [name for name in segmented if name not in request.initial and not self._is_check], calibrated_by
         )
         if request.initial:
-            found, judged = from_initial(found, judged, request.initial, names)
+            found, judged = from_initial(found, judged, request.initial, names, self._recalled(request))
         return Draft(found, judged, request.guidance, request.initial, self._settings)
 
     def _segmented(self, request: Request) -> list[str]:
         """The labels for the engine. Words that have found a label go on doing so, and marks then correct it."""
         earlier = self._draft.found.masks if self._draft and self._from_words else ()
-        names = (label.name for label in self._chosen(request))
+        names = (label.name for label in self._chosen(request) if label.name not in self._recalled(request))
         return [name for name in names if self._is_shown(request, name) or name in earlier or not request.starts(name)]
+
+    def _recalled(self, request: Request) -> dict[str, Judged]:
+        """The initial masks that are our own saved results. Only drawn and absent slices call for another run."""
+        return {} if request.guidance.drawn.known else self._kept
 
     def _reported(
         self, found: Segmented, judged: Mapping[str, Judged], labels: Sequence[Label]

@@ -16,6 +16,7 @@ from segbanana.context import Progress, RunContext
 from segbanana.datasets.case import SupportCase
 from segbanana.datasets.stack import LabelledStack
 from segbanana.errors import Cancelled, ModelError
+from segbanana.imaging.held_out import HeldOut
 from segbanana.imaging.segmentation import Segmentation, dice
 from segbanana.models.device import pick_device
 from segbanana.models.fitted.folder import PREVIOUS, FittedModel, write_model
@@ -24,6 +25,7 @@ from segbanana.models.fitted.manifest import Manifest
 from segbanana.models.fitted.network import LABEL_WEIGHTS, Network
 from segbanana.models.fitted.prediction import describe
 from segbanana.models.weights import find_weights
+from segbanana.session.held_out import held_out_of
 from segbanana.session.session import Session
 from segbanana.settings import Settings
 from segbanana.training.budget import Budget
@@ -65,6 +67,7 @@ class Run:
         self._seed = seed
         self._held_out = study.to_hold_out(before.cases if before else ())
         self._scores: dict[str, float] = {}
+        self._measured: tuple[dict[str, HeldOut], ...] = ()
         self._measured_on: tuple[str, ...] = ()
         self._measured_at = 0
         self._doubts: list[str] = []
@@ -161,8 +164,9 @@ class Run:
         inner = self._within("Measuring on held-out cases", context, until)
         with suppress(_OutOfTime):
             for case in self._held_out:
-                found = Session(case.volume, model=model, settings=self._settings).run(inner).segmentation
-                for name, score in _scored(found, self._study.stacks[case]).items():
+                result = Session(case.volume, model=model, settings=self._settings).run(inner)
+                self._measured += tuple(filter(None, [held_out_of(result, case)]))
+                for name, score in _scored(result.segmentation, self._study.stacks[case]).items():
                     scores.setdefault(name, []).append(score)
                 self._measured_on += (case.id,)
         self._scores = {name: round(fmean(each), 3) for name, each in scores.items()}
@@ -181,11 +185,11 @@ class Run:
 
     def _model(self, *, finished: bool) -> FittedModel:
         study, before, network = self._study, self._before, self._fitting.average
-        scores, held_out, measured_at = self._scores, self._measured_on, self._measured_at
+        scores, held_out, measured, measured_at = self._scores, self._measured_on, self._measured, self._measured_at
         steps = self._fitting.steps + (before.steps if before else 0)
         if before and not held_out and _still_holds(before, steps, study):
             scores = {label.name: label.expected_dice for label in before.labels if label.expected_dice is not None}
-            held_out, measured_at = before.held_out, before.measured_at
+            held_out, measured, measured_at = before.held_out, before.held_out_labels, before.measured_at
         seen = (*(before.cases if before else ()), *self._pseudo.seen.values(), *study.seen.values())
         manifest = Manifest(
             segbanana=__version__,
@@ -194,6 +198,7 @@ class Run:
             labels=tuple(label.model_copy(update={"expected_dice": scores.get(label.name)}) for label in study.labels),
             cases=tuple({case.scan: case for case in sorted(seen, key=lambda case: bool(case.digest))}.values()),
             held_out=held_out,
+            held_out_labels=measured,
             measured_at=measured_at,
             encoder=self._encoder,
             steps=steps,

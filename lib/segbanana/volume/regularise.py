@@ -17,6 +17,8 @@ SMOOTHING = 1 / 70
 FAINT_BELOW, FAINT_BESIDE_BEST = 0.3, 0.4
 """An end slice is faint under this quality, and under this share of its label's best."""
 MOST_GAIN = 1.5
+UNBIASED = 0.95
+"""The threshold that is best for Dice gives volumes that are too large. This much of its gain does not."""
 RIVAL_ABOVE = 0.5
 """An extra part this large, beside the smallest expected one, may be the real one. It stays."""
 PRUNING_NOTED_FROM = 12
@@ -66,7 +68,8 @@ def regularise(roi: Roi, priors: Mapping[str, Prior], fusion: LabelFusion) -> Re
         for label, stack in stacks.items():
             free = ~locks[label]
             # A network is not timid, so it is cut at one half. Any excess would grow as it learns from its own masks.
-            gains[label] = BACKGROUND_LEVEL if roi.by_network else _gain(stack[free])
+            share = UNBIASED if len(roi.view.stack) > 1 else 1
+            gains[label] = BACKGROUND_LEVEL if roi.by_network else share * _gain(stack[free])
             stack[free] *= gains[label]
     if roi.settings.consistency:
         for label, mask in argmax_labels(stacks, roi.overlapping).items():

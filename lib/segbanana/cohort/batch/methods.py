@@ -2,10 +2,13 @@
 
 from collections import Counter
 from collections.abc import Callable, Iterable, Mapping, Sequence
+from statistics import fmean
 from typing import Any
 
-from segbanana.cohort.batch.state import OWN_SUPPORT, OWN_TRAINING, Method, Record, Saved
+from segbanana.cohort.batch.state import OWN_SUPPORT, OWN_TRAINING, Method, Saved
+from segbanana.cohort.batch.table import Standing
 from segbanana.engines.choice import ENGINES
+from segbanana.quality.volumes import VolumeErrors
 from segbanana.settings import OFFLINE_ENGINE
 
 _AGENT = (
@@ -13,6 +16,20 @@ _AGENT = (
     "arXiv:2609.34235, 2026."
 )
 _ALONE = "Masks came from that network; no image was sent to a hosted service."
+_INTERVALS = (
+    "Each predicted volume has a 90% interval, from SegBanana's estimate of the voxels that are wrong. Its scale was "
+    "fitted on public data, and adjusted to the errors on any held-out cases of this study."
+)
+_FATES = {
+    "drawn": "{} drawn by people",
+    "corrected": "{} corrected or guided by people",
+    "unchanged": "{} accepted unchanged",
+    "done": "{} left as predicted, with no review on record",
+    "checked": "had a mask from elsewhere",
+    "partial": "had an incomplete result",
+    "failed": "could not be processed",
+    "waiting": "had not been processed yet",
+}
 # By a word in the model's id or its folder's name.
 _MODELS = {
     "dinov2": (
@@ -28,8 +45,13 @@ _MODELS = {
 }
 
 
-def methods(records: Sequence[Record]) -> tuple[list[str], list[str]]:
-    """The paragraphs, one for each way in which results were made, and the references that they number."""
+def methods(
+    cases: Sequence[Standing], known: VolumeErrors, anchored: int, *, has_intervals: bool
+) -> tuple[list[str], list[str]]:
+    """The paragraphs, one for each way in which results were made, and the references that they number.
+
+    So many supports are `anchored`: they began as SegBanana's own results.
+    """
     references: list[str] = []
 
     def cite(reference: str) -> str:
@@ -38,14 +60,18 @@ def methods(records: Sequence[Record]) -> tuple[list[str], list[str]]:
         return f"[{references.index(reference) + 1}]"
 
     groups: dict[str, list[Saved]] = {}
-    for record in records:
-        if record.saved and record.status in ("done", "corrected", "partial"):
-            # A case may not have needed every model, so those are pooled. A trained one may have been renamed.
-            way = record.saved.method.model_dump_json(exclude={"models": True, "model": {"name"}})
-            groups.setdefault(way, []).append(record.saved)
+    for saved in filter(None, (each.saved for each in cases)):
+        # A case may not have needed every model, so those are pooled. A trained one may have been renamed.
+        groups.setdefault(saved.method.model_dump_json(exclude={"models": True, "model": {"name"}}), []).append(saved)
     paragraphs = [_paragraph(group, cite) for group in groups.values()]
-    if paragraphs:
-        paragraphs[-1] += " " + _account(Counter(record.status for record in records))
+    made = [group[0].method for group in groups.values() if not group[0].method.checked]
+    if groups or any(each.state == "accepted" for each in cases):
+        last = [
+            _account(cases),
+            _accuracy(known, anchored, bool(made[0].model)) if made else "",
+            _INTERVALS * has_intervals,
+        ]
+        paragraphs.append(" ".join(filter(None, last)))
     return paragraphs, references
 
 
@@ -116,16 +142,45 @@ def _agent(method: Method) -> str:
     )
 
 
-def _account(counts: Counter) -> str:
-    fates = {
-        "corrected": "had the labelmap edited or saved again afterwards, and that version was measured",
-        "partial": "had an incomplete result",
-        "failed": "could not be processed",
-        "waiting": "had not been processed yet",
-    }
-    told = [f"{counts[status]} {fate}" for status, fate in fates.items() if counts[status]]
-    account = f" Of {_counted(counts.total(), 'case')}, {'; '.join(told)}." if told else ""
-    return f"Volumes were computed by summing the volumes of the labelled voxels.{account}"
+def _account(cases: Sequence[Standing]) -> str:
+    def fate(case: Standing) -> str:
+        if (accepted := case.record.accepted) and case.state == "accepted":
+            return str(accepted.rows[0]["review"])
+        return "checked" if case.state == "done" and case.saved and case.saved.method.checked else case.state
+
+    counts = Counter(map(fate, cases))
+    told = [
+        f"{counts[key]} {text.format('was' if counts[key] == 1 else 'were')}"
+        for key, text in _FATES.items()
+        if counts[key]
+    ]
+    return (
+        f"Of {_counted(len(cases), 'case')}, {'; '.join(told)}. "
+        "Volumes were computed by summing the volumes of the labelled voxels, in a person's version if any."
+    )
+
+
+def _accuracy(known: VolumeErrors, anchored: int, has_model: bool) -> str:
+    if not known.cases:
+        return "Accuracy was not measured on cases of this study."
+    scores = []
+    for name in dict.fromkeys(name for case in known.cases for name in case):
+        own = [case[name] for case in known.cases if name in case]
+        dice, errors = [x.dice for x in own], [100 * (x.found / x.true - 1) for x in own]
+        scores.append(
+            f"{name}, {fmean(dice):.2f} ({min(dice):.2f} to {max(dice):.2f}) and "
+            f"{fmean(errors):+.0f}% ({min(errors):+.0f} to {max(errors):+.0f}%)"
+        )
+    how = (
+        "by the network alone, part way through training and before it had seen them"
+        if has_model
+        else "from the others"
+    )
+    return (
+        f"To measure accuracy, {_counted(len(known.cases), 'labelled case')} of this study "
+        f"{'was' if len(known.cases) == 1 else 'were each'} segmented {how}. "
+        f"The mean Dice and size error, with their ranges, were: {'; '.join(scores)}."
+    ) + f" {anchored} of the labelled cases had begun as SegBanana's results, which may flatter these." * bool(anchored)
 
 
 def _counted(count: int, noun: str) -> str:

@@ -43,6 +43,8 @@ class FrameSummary(BaseModel):
     summary: str
     gain: float | None = None
     """As `review_gain`. None in a record from before it was kept."""
+    doubts: dict[str, float] = {}
+    """What each volume's interval is made from."""
 
 
 class Method(BaseModel):
@@ -72,6 +74,24 @@ class Saved(BaseModel):
     warnings: list[str]
     method: Method
     guidance: list[str]
+    masks: list[str] = []
+    """Each frame's `masks_id`, as read back from the labelmap."""
+
+
+class Accepted(BaseModel):
+    """A person's label, from outside the batch's folder."""
+
+    place: str
+    modified: float
+    thumbnail: str
+    rows: list[dict[str, Any]] = []
+    notes: list[str] = []
+    is_whole: bool = False
+    """Whether it has every label and frame that is wanted, so that nothing is left to segment."""
+
+    @property
+    def note(self) -> str:
+        return " ".join([f"The accepted label was measured: {self.place}.", *dict.fromkeys(self.notes)])
 
 
 class Record(BaseModel):
@@ -94,6 +114,18 @@ class Record(BaseModel):
     run: str = ""
     starts: int = 0
     """How often that run began the case without ending it."""
+    masks: list[str] = []
+    """As in `Saved`, of the labelmap that was measured."""
+    thumbnail: str = ""
+    resaved: list[str] = []
+    """The hashes of labelmaps that someone saved without changing a voxel."""
+    accepted: Accepted | None = None
+    sought: list[str] = []
+    """The hashes of all that `accepted` depends on."""
+
+    @property
+    def is_accepted(self) -> bool:
+        return self.accepted is not None and self.accepted.is_whole and self.status in ("done", "corrected")
 
 
 class Folder:
@@ -102,7 +134,7 @@ class Folder:
     def __init__(self, path: Path) -> None:
         self.path, self.cases, self.state = path, path / CASES, path / STATE
         self.table, self.index = path / "measurements.csv", path / "index.html"
-        self._records = self.state / "cases"
+        self._records, self.written = self.state / "cases", self.state / "written"
 
     def create(self) -> None:
         try:
@@ -110,6 +142,10 @@ class Folder:
             self._records.mkdir(parents=True, exist_ok=True)
         except OSError as error:
             raise InputError(f"{self.path} cannot be made: {error.strerror}. Choose another output folder.") from None
+
+    def results(self) -> dict[str, Saved]:
+        """By the stem of each case's files."""
+        return {path.stem: saved for path in sorted(self._records.glob("*.json")) if (saved := self._read(path).saved)}
 
     def lock(self, case: Case) -> BaseFileLock:
         """The system frees it when its process dies."""
@@ -134,11 +170,14 @@ class Folder:
             + " it exactly its case's name, as in CASE.seg.nrrd."
         ] * bool(strays)
 
-    @_patiently
     def read(self, case: Case) -> Record:
+        return self._read(self._records / f"{case.stem}.json")
+
+    @_patiently
+    def _read(self, path: Path) -> Record:
         """A damaged record only costs a run, since the reports beside the labelmap still protect corrections."""
         try:
-            stored = json.loads((self._records / f"{case.stem}.json").read_bytes())
+            stored = json.loads(path.read_bytes())
             if stored["version"] <= VERSION:
                 return Record.model_validate(stored)
         except (FileNotFoundError, ValueError, LookupError, TypeError):

@@ -7,15 +7,16 @@ import numpy as np
 
 from segbanana.cohort.batch.job import Case, Job
 from segbanana.cohort.batch.model import model_of
-from segbanana.cohort.batch.state import OWN_SUPPORT, OWN_TRAINING, FrameSummary, Method, Saved
+from segbanana.cohort.batch.state import OWN_SUPPORT, OWN_TRAINING, FrameSummary, Method, Record, Saved
 from segbanana.cohort.corrections import as_segmented
-from segbanana.cohort.measurements import Row, label_rows
+from segbanana.cohort.measurements import label_rows
 from segbanana.datasets.folder import read_supports
 from segbanana.errors import InputError
-from segbanana.imaging.identity import scan_id
+from segbanana.imaging.identity import masks_id, scan_id
 from segbanana.imaging.io import read_segmentation
 from segbanana.imaging.io.labelmaps import has_frames
 from segbanana.imaging.volume import Volume
+from segbanana.report.pictures import thumbnail
 from segbanana.report.schema import doubtful_slices, review_gain
 from segbanana.session.outputs import Outputs
 from segbanana.session.result import Result
@@ -41,6 +42,7 @@ def saved_from(
             doubtful_slices=len(doubtful_slices(report["slices"])),
             summary=report["summary"],
             gain=review_gain(report["slices"]),
+            doubts=dict(result.doubts),
         )
         for result, report, output in zip(results, reports, outputs, strict=True)
     ]
@@ -69,18 +71,19 @@ def saved_from(
     )
 
 
-def measured_rows(
-    case: str, volumes: Sequence[Volume], labelmap: Path, labels: Mapping[str, int]
-) -> tuple[list[Row], list[str]]:
-    """A row for each of `labels`, found or not, and for any that a correction added; and warnings."""
+def measure(record: Record, case: str, volumes: Sequence[Volume], labelmap: Path, labels: Mapping[str, int]) -> None:
+    """Gives the record a row for each of `labels`, found or not, and for any that a correction added."""
     if len(volumes) > 1 and not has_frames(labelmap):
         raise InputError(f"{labelmap}: it holds one frame, but the scan has {len(volumes)}. Save all of them in it.")
-    rows, warnings, names = [], list[str](), {value: name for name, value in labels.items()}
+    rows, warnings, masks, names = [], list[str](), [], {value: name for name, value in labels.items()}
     for volume in volumes:
         found = as_segmented(read_segmentation(labelmap, volume, names), names)
         rows += label_rows(case, volume, found)
         warnings += found.warnings
-    return rows, list(dict.fromkeys(warnings))
+        masks.append(masks_id(found))
+        if volume is volumes[0]:
+            record.thumbnail = thumbnail(volume, found)
+    record.rows, record.remarks, record.masks = rows, list(dict.fromkeys(warnings)), masks
 
 
 def _was_learnt(job: Job, results: Sequence[Result]) -> bool:

@@ -1,22 +1,24 @@
-"""What a worker does with one case: skip it, measure someone's corrections, or segment it."""
+"""What a worker does with one case: skip it, measure a person's label, or segment it."""
 
 import os
+import shutil
 import sys
 import threading
 import traceback
-from collections.abc import Sequence
 from contextlib import nullcontext
+from functools import cached_property
 from pathlib import Path
 
 from pydantic import BaseModel
 
 from segbanana import __version__
+from segbanana.cohort.batch.accepted import OLDER, find_accepted, submitted_files
 from segbanana.cohort.batch.changes import case_recipe, content_of, shared_recipe
 from segbanana.cohort.batch.job import Case, Job
 from segbanana.cohort.batch.memory import free_memory
 from segbanana.cohort.batch.model import model_of
-from segbanana.cohort.batch.state import Folder, Record, Saved, Status
-from segbanana.cohort.batch.summing import measured_rows, saved_from
+from segbanana.cohort.batch.state import CASES, Accepted, Folder, Record, Saved, Status
+from segbanana.cohort.batch.summing import measure, saved_from
 from segbanana.engines.gemini.account import Account
 from segbanana.errors import InputError, ModelError, SegBananaError
 from segbanana.imaging.io.channel_files import channel_files
@@ -104,12 +106,19 @@ class _Attempt:
         paths = dict.fromkeys((case.image, *beside))
         record.inputs = [content_of(path, record.inputs) for path in (*paths, case.drawn) if path]
         inputs = [each.hash for each in record.inputs]
+        corrected, accepted = saved and self._corrected(saved, inputs), self._accepted(inputs)
+        if corrected and accepted:
+            accepted = self._unless_outdated(accepted, corrected)
+        if accepted and accepted.is_whole:
+            is_corrected = any(row["review"] == "corrected" for row in accepted.rows)
+            return Outcome(status="corrected" if is_corrected else "done", note=accepted.note, kept=True)
+        if corrected:
+            return corrected
         if saved:
-            if corrected := self._corrected(saved, inputs):
-                return corrected
             is_whole = not record.announced and all((self._folder.cases / name).is_file() for name in saved.files)
             is_current = is_whole and saved.complete and (saved.recipe, saved.inputs) == (record.recipe, inputs)
-            if is_current and file_hash(self._folder.cases / saved.labelmap) == saved.files[saved.labelmap]:
+            own = (saved.files[saved.labelmap], *record.resaved)
+            if is_current and file_hash(self._folder.cases / saved.labelmap) in own:
                 self._measure(saved, saved.labelmap)
                 return Outcome(status="done", kept=True)
         outcome = self._segmented(inputs)
@@ -118,13 +127,40 @@ class _Attempt:
             return corrected.model_copy(update={"kept": False, "capped": outcome.capped})
         return outcome
 
+    def _accepted(self, inputs: list[str]) -> Accepted | None:
+        job, record = self._job, self._record
+        files = [] if job.checks else submitted_files(self._case)
+        basis = [record.recipe, *inputs, *map(file_hash, files)]
+        if job.checks or not (job.supports or files):
+            record.accepted = None
+        elif basis != record.sought:
+            record.accepted = find_accepted(job, self._case, self._volumes)
+        record.sought = basis
+        return record.accepted
+
+    def _unless_outdated(self, accepted: Accepted, corrected: Outcome) -> Accepted | None:
+        """The case has a correction in the batch's folder too. If the two differ, the newer counts."""
+        record = self._record
+        sizes = {(row["frame"], row["label"]): row["voxels"] for row in record.rows}
+        if all(sizes.get((row["frame"], row["label"]), 0) == row["voxels"] for row in accepted.rows):
+            return accepted
+        if (self._folder.cases / record.labelmap).stat().st_mtime <= accepted.modified:
+            accepted.notes = list(dict.fromkeys([*accepted.notes, OLDER.format(f"{CASES}/{record.labelmap}")]))
+            return accepted
+        corrected.note += f" {OLDER.format(accepted.place)} Accept the correction, with --overwrite."
+        record.accepted, record.sought = None, []
+        return None
+
     def _corrected(self, saved: Saved, inputs: list[str]) -> Outcome | None:
         record, replaced = self._record, saved.labelmap if self._job.overwrite else None
-        own, found = (
-            (saved.files[saved.labelmap], *record.announced),
-            self._folder.labelmaps(self._case, saved.labelmap),
-        )
-        corrections = [path.name for path in found if path.name != replaced and file_hash(path) not in own]
+        own, corrections = (saved.files[saved.labelmap], *record.announced, *record.resaved), []
+        for path in self._folder.labelmaps(self._case, saved.labelmap):
+            if path.name != replaced and (digest := file_hash(path)) not in own:
+                self._measure(saved, path.name)
+                if record.masks == saved.masks:
+                    record.resaved.append(digest)
+                else:
+                    corrections.append(path.name)
         if not corrections:
             return None
         if len(corrections) > 1:
@@ -163,11 +199,12 @@ class _Attempt:
             frame=case.options.frame,
             settings=settings,
         )
+        self._volumes = frames.volumes
         like = frames.volumes[0]
         usual = ".nrrd" if loses_tilt(Header.of(like)) else default_ending(case.image, like, len(frames.volumes))
         ending = job.ending or usual
         path, earlier = self._folder.cases / f"{case.stem}{ending}", record.saved
-        own = [*record.announced, *(earlier.files.values() if earlier else ())]
+        own = [*record.announced, *record.resaved, *(earlier.files.values() if earlier else ())]
         remove_leftovers(path)
         frames.check_output(path, job.overwrite, own=own)
         with Account(self._folder.state, settings.max_cost).charged() if settings.is_hosted else nullcontext():
@@ -184,31 +221,39 @@ class _Attempt:
             if (file := path.with_name(name)).is_file() and file_hash(file) in own:
                 file.unlink()
         record.saved = saved = saved_from(job, case, results, outputs, files, record.recipe, inputs)
+        self._folder.written.mkdir(exist_ok=True)
+        shutil.copyfile(path, self._folder.written / path.name)  # for `compare`, once a correction has replaced it
         record.announced = []
         self._folder.write(case, record)
-        self._measure(saved, saved.labelmap, frames.volumes)
+        self._measure(saved, saved.labelmap)
         if saved.complete:
             return Outcome(status="done")
         capped = any(result.report["usage"].get("capped") for result in results)
         cause = "The cost cap was reached" if capped else "Some slices failed"
         return Outcome(status="partial", note=f"{cause}, so the numbers may be too small.", capped=capped)
 
-    def _measure(self, saved: Saved, labelmap: str, volumes: Sequence[Volume] = ()) -> None:
+    def _measure(self, saved: Saved, labelmap: str) -> None:
         """Always from the file, so that the table says what `segbanana measure` would."""
-        job, case, record, path = self._job, self._case, self._record, self._folder.cases / labelmap
+        record, path = self._record, self._folder.cases / labelmap
         basis, record.labelmap = [record.recipe, record.inputs[0].hash, file_hash(path)], labelmap
-        if basis != record.measured:
-            self._start()
-            volumes = volumes or chosen_frames(
-                case.image,
-                case.options.series,
-                job.channel,
-                case.options.frame,
-                has_supports=bool(job.supports or job.model),
-                channels=job.channels,
-            )
-            record.rows, record.remarks = measured_rows(case.name, volumes, path, saved.labels)
+        if basis != record.measured or not record.masks:
+            measure(record, self._case.name, self._volumes, path, saved.labels)
             record.measured = basis
+        if basis[-1] == saved.files[saved.labelmap]:
+            saved.masks = record.masks
+
+    @cached_property
+    def _volumes(self) -> list[Volume]:
+        job, options = self._job, self._case.options
+        self._start()
+        return chosen_frames(
+            self._case.image,
+            options.series,
+            job.channel,
+            options.frame,
+            has_supports=bool(job.supports or job.model),
+            channels=job.channels,
+        )
 
     def _explained(self, error: Exception) -> str:
         """Without the paths, which reports never hold, and without the patient."""

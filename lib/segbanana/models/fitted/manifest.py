@@ -4,6 +4,7 @@ from typing import Annotated, Literal
 
 from pydantic import Field
 
+from segbanana.imaging.held_out import HeldOut
 from segbanana.imaging.labels import Label
 from segbanana.models.fitted.plan import Plan, Stored
 
@@ -58,6 +59,8 @@ class Manifest(Stored):
     """All that it has learnt from, in earlier runs too."""
     held_out: tuple[str, ...] = ()
     """The cases that the expected Dice was measured on."""
+    held_out_labels: tuple[dict[str, HeldOut], ...] = ()
+    """How each of those came out, where it was labelled on every slice."""
     measured_at: int = Field(default=0, ge=0)
     """The step at which it was measured."""
     encoder: dict[str, str]

@@ -6,9 +6,11 @@ from fastapi import APIRouter, Form, Response, UploadFile
 from fastapi.responses import FileResponse
 
 from segbanana.imaging.io import read_volume, segments, split_ending
+from segbanana.report.schema import Report
 from segbanana.server.datastore import FINAL
-from segbanana.server.messages import NewCase, Submission, parse
+from segbanana.server.messages import NewCase, SecondReader, Submission, parse
 from segbanana.server.replies import Refusal
+from segbanana.server.service import Service
 from segbanana.server.submitting import submit
 from segbanana.server.web.login import Annotator, AnyUser
 from segbanana.server.web.shared import Served, geometry, received, segmentation_reply
@@ -32,17 +34,29 @@ def add_case(service: Served, user: Annotator, new: NewCase) -> dict[str, Any]:
 @router.get("/cases/{case}")
 def describe_case(service: Served, user: AnyUser, case: str) -> dict[str, Any]:
     image = service.study.image(case)
-    versions, report = service.study.datastore.versions(case), service.predictions.report(case)
+    datastore = service.study.datastore
+    versions, report, reader = (
+        datastore.versions_for(case, user)[1],
+        _prediction(service, user, case),
+        datastore.second.reader(case),
+    )
     return {
         "case": case,
         "file": case + split_ending(image.name)[1],
         "geometry": geometry(read_volume(image).grid),
-        "held_by": service.holds.holder(case),
+        "held_by": None if reader == user else service.holds.holder(case),
+        "second_reader": reader and {"user": reader, "submitted": bool(datastore.second.history.versions(case))},
         "prediction": {"report": report} if report else None,
-        "labelled": bool(service.study.datastore.get_label_uri(case, FINAL)),
+        "labelled": _is_labelled(service, user, case),
         "version": versions[-1].number if versions else 0,
         "versions": [
-            {"version": each.number, "author": each.author, "time": each.time, "coverage": each.coverage}
+            {
+                "version": each.number,
+                "author": each.author,
+                "time": each.time,
+                "coverage": each.coverage,
+                "origin": each.origin,
+            }
             for each in versions
         ],
     }
@@ -51,7 +65,7 @@ def describe_case(service: Served, user: AnyUser, case: str) -> dict[str, Any]:
 @router.post("/cases/{case}/hold")
 def hold_case(service: Served, user: AnyUser, case: str) -> dict[str, Any]:
     service.study.image(case)
-    service.holds.hold(case, user)
+    service.hold(case, user)
     return describe_case(service, user, case)
 
 
@@ -70,7 +84,7 @@ def case_image(service: Served, user: AnyUser, case: str) -> Response:
 @router.get("/cases/{case}/prediction")
 def case_prediction(service: Served, user: AnyUser, case: str) -> Response:
     service.study.image(case)
-    if not service.predictions.report(case):
+    if not _prediction(service, user, case):
         raise Refusal(404, f"{case} has no stored prediction. Run a job on it.")
     return segmentation_reply(service.predictions.file(case).read_bytes())
 
@@ -78,7 +92,7 @@ def case_prediction(service: Served, user: AnyUser, case: str) -> Response:
 @router.get("/cases/{case}/prediction/errors")
 def case_errors(service: Served, user: AnyUser, case: str) -> Response:
     service.study.image(case)
-    if not (service.predictions.report(case) and (file := service.predictions.error_map(case)).exists()):
+    if not (_prediction(service, user, case) and (file := service.predictions.error_map(case)).exists()):
         raise Refusal(404, f"{case} has no stored error map. Run a job on it.")
     return Response(file.read_bytes(), media_type="application/octet-stream")
 
@@ -86,18 +100,18 @@ def case_errors(service: Served, user: AnyUser, case: str) -> Response:
 @router.get("/cases/{case}/label")
 def case_label(service: Served, user: AnyUser, case: str) -> Response:
     service.study.image(case)
-    datastore = service.study.datastore
-    if not datastore.get_label_uri(case, FINAL):
+    if not _is_labelled(service, user, case):
         raise Refusal(404, f"{case} has no label. Submit one first.")
-    return case_version(service, user, case, datastore.versions(case)[-1].number)
+    return case_version(service, user, case, service.study.datastore.versions_for(case, user)[1][-1].number)
 
 
 @router.get("/cases/{case}/versions/{number}")
 def case_version(service: Served, user: AnyUser, case: str, number: int) -> Response:
     service.study.image(case)
-    for version in service.study.datastore.versions(case):
+    history, versions = service.study.datastore.versions_for(case, user)
+    for version in versions:
         if version.number == number:
-            return segmentation_reply(segments.encode(service.study.read_label(case, version)))
+            return segmentation_reply(segments.encode(service.study.read_label(case, version, history)))
     raise Refusal(404, f"{case} has no version {number}. Its description lists those that it has.")
 
 
@@ -107,9 +121,24 @@ def submit_label(
 ) -> dict[str, Any]:
     given = parse(Submission, request)
     with received(service, label) as path:
-        reply = submit(
-            service.study, case, path, user, coverage=given.covered, base_version=given.base_version, force=given.force
+        return submit(
+            service, case, path, user, coverage=given.covered, base_version=given.base_version, force=given.force
         )
-    service.holds.release(case, user)
-    service.trainer.consider()
-    return reply
+
+
+@router.put("/cases/{case}/second-reader")
+def give_to_second_reader(service: Served, user: Annotator, case: str, reader: SecondReader) -> dict[str, Any]:
+    service.study.give_to_second_reader(case, reader.user.strip())
+    return describe_case(service, user, case)
+
+
+def _is_labelled(service: Service, user: str, case: str) -> bool:
+    datastore = service.study.datastore
+    if datastore.second.reader(case) == user:
+        return bool(datastore.second.history.versions(case))
+    return bool(datastore.get_label_uri(case, FINAL))
+
+
+def _prediction(service: Service, user: str, case: str) -> Report | None:
+    """Two readers who began from one mask would agree too well."""
+    return None if service.study.datastore.second.reader(case) == user else service.predictions.report(case)

@@ -73,7 +73,7 @@ def start_job(
     finish = partial(_encoded, trajectories=order.trajectories)
     job = service.start(run, user, finish, session=order.session or uuid.uuid4().hex)
     if order.case:
-        service.holds.hold(order.case, user)
+        service.hold(order.case, user)
     return service.jobs.describe(job)
 
 

@@ -83,9 +83,7 @@ def save_label(
     user = stock_name(user, options)
     with received(service, label) as path:
         if (tag or FINAL).casefold() == FINAL:
-            reply |= submit(service.study, image, path, user, info=options)
-            service.holds.release(image, user)
-            service.trainer.consider()
+            reply |= submit(service, image, path, user, info=options)
         else:
             read_segmentation(path, read_volume(service.study.image(image)))
             service.study.datastore.save_label(image, str(path), tag, options)
@@ -95,6 +93,13 @@ def save_label(
 @router.get("/datastore/image")
 def get_image(user: AnyUser, image: str) -> Any:
     return datastore_routes.download_image(image)
+
+
+@router.get("/datastore/label")
+def get_label(service: Served, user: AnyUser, label: str, tag: str) -> Any:
+    if label in service.study.datastore.second.cases_of(user):
+        raise Refusal(404, f"You are the second reader of {label}, so its other labels are hidden from you.")
+    return datastore_routes.download_label(label, tag)
 
 
 @router.delete("/datastore/")
