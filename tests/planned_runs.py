@@ -19,7 +19,9 @@ from segbanana.imaging.slicing import Slicing
 from segbanana.imaging.volume import Volume
 from segbanana.quality.critic import MeasuringCritic
 from segbanana.quality.rating import judge, judge_others
+from segbanana.quality.volumes import VolumeErrors
 from segbanana.session.finishing import finish
+from segbanana.session.request import Request
 from segbanana.volume.regularise import regularise
 from segbanana.volume.roi import Roi
 from segbanana.volume.segmented import RunLog, Segmented
@@ -90,5 +92,6 @@ def finished(found, others=None, judged=None):
         judged = judge_others(found, {name: Mask.crop(mask) for name, mask in others.items()}, found.masks)
     judged = judged or judge(found, list(found.masks))
     labels = [Label(name, value) for value, name in enumerate(judged, 1)]
-    given = {"settings": Settings(), "target": None, "warnings": (), "usage": {}, "inputs": ()}
+    given = {"settings": Settings(), "target": None, "warnings": (), "usage": {}, "inputs": (), "initial": None}
+    given |= {"known": VolumeErrors(), "request": Request.blank(found.query.volume, found.query.slicing, labels, None)}
     return finish(found, judged, labels, **given, is_check=bool(others))
