@@ -33,4 +33,10 @@ def test_the_commands_give_the_tables_on_the_page(tmp_path, monkeypatch):
         (label, pytest.approx(int(ml), rel=0.05), pytest.approx(int(intensity), abs=15))
         for label, ml, intensity in shown
     ]
-    assert [path for path in re.findall(r"`(segbanana-demo/\S+)`", page) if not Path(path).exists()] == []
+    assert [path for path in re.findall(r"`((?:segbanana-demo|study)/\S+)`", page) if not Path(path).exists()] == []
+
+    with Path("study/results/measurements.csv").open(encoding="utf-8-sig", newline="") as table:
+        rows = [row for row in csv.DictReader(table) if row["label"] == "left lung"]
+    assert [(row["made_by"], bool(row["volume_low_ml"])) for row in rows] == [("person", False)] * 2 + [
+        ("model", True)
+    ] * 4

@@ -40,7 +40,7 @@ def test_two_readers_get_dice_limits_of_agreement_and_a_plot():
     first, second = np.array(list(WIDTHS.values())).T
     errors = (second - first) * ML_A_COLUMN
     assert label["dice"]["value"] == pytest.approx(np.mean(2 * first / (first + second)))
-    assert label["limits_of_agreement"]["ml"] == pytest.approx(
+    assert label["volume_error_ml"]["limits_of_agreement"] == pytest.approx(
         errors.mean() + np.array([-1.96, 1.96]) * errors.std(ddof=1)
     )
     assert label["icc"]["value"] == pytest.approx(icc(list(WIDTHS.values()))["value"])

@@ -40,7 +40,9 @@ def test_a_study_goes_between_the_command_line_the_server_and_two_readers(tmp_pa
         assert not [x for x in ok(first.submit("p1", "truth/p1.seg.nrrd")).json()["warnings"] if "may be wrong" in x]
 
         said = ok(first.submit("p2", "swapped.seg.nrrd")).json()["warnings"]
-        until(lambda: any("p2 may be wrong" in x for x in said + first.run(case="p3")[1]["warnings"]), "the doubt")
+        (doubt,) = until(lambda: ok(first.get(f"{API}/cases/p2")).json()["doubts"], "the check")
+        assert "p2 may be wrong" in doubt
+        assert sum(doubt in each for each in said + first.run(case="p3")[1]["warnings"]) == 1
         ok(first.submit("p2", "truth/p2.seg.nrrd"))
 
         assert "first" in refused(first.put(f"{API}/cases/p1/second-reader", json={"user": "first"}), 400)

@@ -57,7 +57,8 @@ class Jobs:
         self._running: Job | None = None
         self._chores: dict[str, Work] = {}
         self._chore: Job | None = None
-        self._at_once = False
+        self._at_once = set[str]()
+        self._resuming = set[str]()
         self._ended: TTLCache[str, Job] = TTLCache(MOST_KEPT, KEPT_SECONDS, clock)
         threading.Thread(target=self._serve, name="segbanana-jobs", daemon=True).start()
 
@@ -74,15 +75,18 @@ class Jobs:
             self._changed.notify()
         return job
 
-    def when_idle(self, work: Work, name: str = "", *, at_once: bool = False) -> None:
+    def when_idle(self, work: Work, name: str = "", *, at_once: bool = False, resumes: bool = False) -> None:
         """Do this once no job has come for a while, in place of earlier work of that name. Every job interrupts it.
 
         With `at_once`, it goes before other such work, and its first start waits only for the queue to empty.
+        If it also `resumes`, so does each later start.
         """
         with self._changed:
             self._chores[name] = work
             if at_once:
-                self._chores, self._at_once = {name: work} | self._chores, True
+                self._chores = {name: work} | self._chores
+                self._at_once.add(name)
+                self._resuming.update([name] * resumes)
                 if self._chore:
                     self._chore.context.cancel()
                 self._changed.notify()
@@ -137,7 +141,8 @@ class Jobs:
                 if self._waiting:
                     job = self._running = self._waiting.pop(0)
                 elif self._chores:
-                    name, self._at_once = next(iter(self._chores)), False
+                    name = min(self._chores, key=lambda each: each not in self._at_once)
+                    self._at_once.discard(name)
                     job = self._chore = Job("", work := self._chores.pop(name))
                 else:
                     continue
@@ -151,6 +156,7 @@ class Jobs:
                     self._chore = None
                     if state == "cancelled":
                         self._chores.setdefault(name, work)
+                        self._at_once |= {name} & self._resuming
 
     def _run(self, job: Job) -> State:
         first: list[tuple[float, float]] = []

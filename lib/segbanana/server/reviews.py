@@ -27,6 +27,7 @@ class Reviews:
         self._study, self._jobs, self._settings = study, jobs, settings
         self._unguided: LRUCache[tuple[str, str], set[str]] = LRUCache(_MOST_REMEMBERED)
         self._untold = defaultdict[str, list[str]](list)
+        self._found: LRUCache[str, list[str]] = LRUCache(_MOST_REMEMBERED)
         self._lock = threading.Lock()
 
     def ran(self, user: str, result: Result) -> None:
@@ -49,6 +50,8 @@ class Reviews:
     def doubts(self, user: str, case: str) -> list[str]:
         """Of the case's label as it is now. The check gives way to every job, and nobody waits long for it."""
         supports, ended = self._study.supports(), threading.Event()
+        with self._lock:
+            self._found.pop(case, None)
         own = next((each for each in supports.cases if each.id == case), None)
         if not own or not (vetting := Vetting(own, supports, self._settings)).labels:
             return self.untold(user)
@@ -56,12 +59,18 @@ class Reviews:
         def work(context: RunContext) -> None:
             doubts = vetting.doubts(context)
             with self._lock:
+                self._found[case] = doubts
                 self._untold[user] += [f"{each} Look at them, and submit again if so." for each in doubts]
             ended.set()
 
-        self._jobs.when_idle(work, f"check {case}", at_once=True)
+        self._jobs.when_idle(work, f"check {case}", at_once=True, resumes=True)
         late = [STILL_CHECKING] * (not ended.wait(WAIT_SECONDS))
         return [*self.untold(user), *late]
+
+    def found(self, case: str) -> list[str] | None:
+        """By the check of the last submission. None if that has not ended, or was before this server started."""
+        with self._lock:
+            return self._found.get(case)
 
     def untold(self, user: str) -> list[str]:
         with self._lock:

@@ -48,6 +48,7 @@ def describe_case(service: Served, user: AnyUser, case: str) -> dict[str, Any]:
         "second_reader": reader and {"user": reader, "submitted": bool(datastore.second.history.versions(case))},
         "prediction": {"report": report} if report else None,
         "labelled": _is_labelled(service, user, case),
+        "doubts": None if reader == user else service.reviews.found(case),
         "version": versions[-1].number if versions else 0,
         "versions": [
             {
