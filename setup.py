@@ -17,7 +17,7 @@ setup(
         "segbanana.configs": ["**/*"],
         "segbanana.report": ["templates/*"],
         # Only Slicer imports these files, so to the wheel they are data.
-        "segbanana.slicer_module": ["CMakeLists.txt", "SegBanana.json", "SegBanana/**/*"],
+        "segbanana.slicer_module": ["SegBanana.json", "SegBanana/**/*"],
     },
     exclude_package_data={"": ["*.pyc"]},
 )

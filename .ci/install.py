@@ -1,44 +1,23 @@
 """Install SegBanana into the environment of the Python that runs this, with the torch that fits the machine."""
 
 import argparse
-import ast
 import os
+import runpy
 import subprocess
 import sys
 from pathlib import Path
 
 ROOT = Path(__file__).resolve().parents[1]
 PIP = [sys.executable, "-m", "pip"]
-UV_VARIABLES = {
-    "cert": "SSL_CERT_FILE",
-    "constraint": "UV_CONSTRAINT",
-    "extra-index-url": "UV_EXTRA_INDEX_URL",
-    "find-links": "UV_FIND_LINKS",
-    "index-url": "UV_INDEX_URL",
-    "proxy": "ALL_PROXY",
-    "trusted-host": "UV_INSECURE_HOST",
-}
-"""uv reads none of pip's settings, and a hospital's mirror, proxy and certificate are usually there."""
-AS_PIP_DOES = {"UV_INDEX_STRATEGY": "unsafe-best-match", "UV_SYSTEM_CERTS": "1"}
+PACKAGES = runpy.run_path(str(ROOT / "slicer_module/SegBanana/SegBananaLib/Packages.py"))
 
 
 def pip_settings() -> dict[str, str]:
-    listing = subprocess.check_output([*PIP, "config", "list"], text=True)
-    found = dict(line.split("=", 1) for line in listing.splitlines())
-    return {
-        key.removeprefix(section): ast.literal_eval(value)
-        for section in ("global.", "install.", ":env:.")  # the later one wins
-        for key, value in found.items()
-        if key.startswith(section)
-    }
+    return PACKAGES["pipSettings"](subprocess.check_output([*PIP, "config", "list"], text=True))
 
 
 def uv_environment(pip: dict[str, str]) -> dict[str, str]:
-    """Variables that the user has set are left as they are."""
-    variables = {variable: pip[name].strip() for name, variable in UV_VARIABLES.items() if pip.get(name)}
-    for variable in variables.keys() & {"UV_CONSTRAINT", "UV_EXTRA_INDEX_URL", "UV_FIND_LINKS", "UV_INSECURE_HOST"}:
-        variables[variable] = ("," if variable == "UV_FIND_LINKS" else " ").join(variables[variable].split())
-    return AS_PIP_DOES | variables | dict(os.environ)
+    return PACKAGES["uvEnvironment"](pip, os.environ)
 
 
 def main() -> int:
@@ -48,7 +27,7 @@ def main() -> int:
     extras = "[dev,cluster,server]" if sys.version_info < (3, 13) else "[dev,cluster]"
     project = "." + (extras if parser.parse_args().tests else "")
 
-    if failed := subprocess.call([*PIP, "install", "--quiet", "uv>=0.13"]):
+    if failed := subprocess.call([*PIP, "install", "--quiet", PACKAGES["UV"]]):
         return failed
     pip = pip_settings()
     uv = [sys.executable, "-m", "uv", "pip", "install", "--python", sys.executable]

@@ -9,9 +9,9 @@ import SimpleITK as sitk
 from cohort.exports import assert_private, rows, run
 from imaging.dicoms import GRID, VOXELS, tilted, write_cine, write_series
 from imaging.scans import LPS_TO_RAS, make_segmentation, make_values
-from segbanana.cohort.measurements import label_rows
 from segbanana.imaging.io import read_volume, write_segmentation
 from segbanana.imaging.volume import Volume
+from segbanana.report.measurements import label_rows
 
 VALUES = make_values()
 VOXEL_ML = 0.8 * 1.1 * 3 / 1000

@@ -2,6 +2,7 @@ import os
 import tempfile
 from dataclasses import replace
 from pathlib import Path
+from types import SimpleNamespace
 
 import nibabel as nib
 import numpy as np
@@ -69,7 +70,10 @@ def test_a_purged_support_leaves_only_the_other_ones_features(request):
 
 
 def test_a_trial_goes_with_any_case_that_took_part(monkeypatch):
-    monkeypatch.setattr("segbanana.session.calibrating.Session.run", lambda *_: None)
+    monkeypatch.setattr(
+        "segbanana.session.calibrating.Session.run", lambda *_: SimpleNamespace(report={"slice_axis": 2})
+    )
+    monkeypatch.setattr("segbanana.session.calibrating.held_out_of", lambda *_: {})
     monkeypatch.setattr("segbanana.session.calibrating.fold_of", lambda *_: {"bright": np.ones((4, 4))})
     calibrate(cases := supports(1, 2, 3))
     purge(patient(4)[0])

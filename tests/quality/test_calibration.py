@@ -64,12 +64,15 @@ def tried(monkeypatch, tmp_path):
     """In place of the models. It lists each trial's scan and supports; a trial gives 20 rows a label."""
     runs = []
 
-    def session(volume, supports, **_):
+    def session(volume, supports, plane, **_):
         runs.append((volume.name, [case.id for case in supports.cases]))
-        return SimpleNamespace(run=lambda _: None)
+        return SimpleNamespace(
+            run=lambda _: SimpleNamespace(report={"slice_axis": Slicing.of(volume.grid, plane).axis})
+        )
 
     monkeypatch.setenv("SEGBANANA_CACHE", str(tmp_path / "cache"))
     monkeypatch.setattr("segbanana.session.calibrating.Session", session)
+    monkeypatch.setattr("segbanana.session.calibrating.held_out_of", lambda *_: {})
     monkeypatch.setattr(
         "segbanana.session.calibrating.fold_of", lambda _, case: fold(0, 20, **dict.fromkeys(case.coverage, 0.1))
     )
@@ -103,13 +106,13 @@ def test_a_copy_of_a_scan_never_supports_its_trial(tried):
 
 
 def test_a_label_that_the_first_folds_lack_gets_a_trial_too(tried):
-    organs = [("bright",)] * 4 + [("bright", "dark")] * 2
-    cases = [support(*patient(seed)) for seed in range(6)]
+    organs = [("bright",)] * 6 + [("bright", "dark")] * 2
+    cases = [support(*patient(seed)) for seed in range(8)]
     cases = [
         replace(c, digest=c.id[-1], coverage={k: c.coverage[k] for k in o}) for c, o in zip(cases, organs, strict=True)
     ]
     assert calibrate(SupportSet.of(cases)) == ["bright", "dark"]
-    assert [name[-1] for name, _ in tried] == list("0124")
+    assert [name[-1] for name, _ in tried] == list("012346")
 
 
 def test_pictures_too_few_to_calibrate_cost_no_trial(tried):

@@ -2,9 +2,9 @@ import numpy as np
 import pytest
 from scipy import stats
 
-from segbanana.cohort.batch.table import flag_outliers
 from segbanana.imaging.held_out import HeldOut
 from segbanana.quality.volumes import FREEDOM, VolumeErrors, scale_of
+from segbanana.report.measurements import flag_outliers
 
 
 def cases(count, times, seed=0):

@@ -43,7 +43,7 @@ def test_a_study_goes_between_the_command_line_the_server_and_two_readers(tmp_pa
         (doubt,) = until(lambda: ok(first.get(f"{API}/cases/p2")).json()["doubts"], "the check")
         assert "p2 may be wrong" in doubt
         assert sum(doubt in each for each in said + first.run(case="p3")[1]["warnings"]) == 1
-        ok(first.submit("p2", "truth/p2.seg.nrrd"))
+        ok(first.submit("p2", "truth/p2.seg.nrrd", base_version=1))
 
         assert "first" in refused(first.put(f"{API}/cases/p1/second-reader", json={"user": "first"}), 400)
         ok(first.put(f"{API}/cases/p1/second-reader", json={"user": "second"}))

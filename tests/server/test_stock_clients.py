@@ -112,7 +112,7 @@ def test_params_cannot_name_files_or_save_labels(server):
         ({}, {"session_id": "../studies"}, 404, "Upload the image again"),
         ({}, {"image": "b", "model": "other"}, 404, "Use segbanana"),
         ({}, {"image": "b", "model": "wsi/segbanana"}, 404, "no whole-slide model"),
-        ({}, {"image": "b", "model": "segbanana_clicks"}, 400, "Select a segment"),
+        ({}, {"image": "b", "model": "segbanana_clicks"}, 400, "Click in a structure"),
         ({"target": "pancreas"}, {"image": "b"}, 400, "pancreas"),
         ({"target": [LUNG]}, {"image": "b"}, 400, "target must be text"),
         ({"engine": "hybrid"}, {"image": "b"}, 403, "does not allow"),

@@ -42,11 +42,11 @@ def measure(
     from segbanana.cli.display import progress_bar, say
     from segbanana.cohort.batch_pairs import batch_pairs, is_batch
     from segbanana.cohort.mask_pairs import find_masks
-    from segbanana.cohort.measurements import COLUMNS, SLICE_COLUMNS
     from segbanana.cohort.measuring import SCHEMA, measure_case
     from segbanana.datasets.dataset_json import Dataset, read_dataset_json
     from segbanana.imaging.io.choice import Choice
     from segbanana.imaging.labels import name_key
+    from segbanana.report.measurements import COLUMNS, SLICE_COLUMNS
 
     if masks and is_batch(masks):
         (pairs, warnings), dataset = batch_pairs(images, masks), read_dataset_json(names) if names else Dataset()

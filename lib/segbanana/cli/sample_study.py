@@ -38,7 +38,9 @@ def write_study(folder: Path) -> None:
                 with atomic_path(scan) as temporary:
                     temporary.write_bytes(as_nrrd(volume))
             kept = {f"reference/case{number}.seg.nrrd": range(grid.shape[2])}
-            for name, slices in (kept | ({"drawn.nii.gz": DRAWN_SLICES} if number == 1 else {})).items():
+            for name, slices in (
+                kept | (dict.fromkeys(("drawn.nii.gz", "drawn.seg.nrrd"), DRAWN_SLICES) if number == 1 else {})
+            ).items():
                 shown = {k: Mask.crop(x & np.isin(np.arange(grid.shape[2]), slices)) for k, x in masks.items()}
                 if not (folder / name).exists():
                     write_segmentation(Segmentation(grid, LUNGS, shown), folder / name, volume)

@@ -8,7 +8,6 @@ from nibabel.nifti2 import Nifti2Image
 
 from segbanana.cohort.corrections import as_segmented, segmented_names
 from segbanana.cohort.mask_pairs import MaskPair, read_reports
-from segbanana.cohort.measurements import Row, acquired_axis, label_rows, slice_rows
 from segbanana.datasets.case import SupportCase
 from segbanana.datasets.case_reading import read_case
 from segbanana.datasets.coverage import coverage_path, read_coverage
@@ -21,6 +20,7 @@ from segbanana.imaging.io.labelmaps import has_frames
 from segbanana.imaging.io.opening import blaming, open_raster
 from segbanana.imaging.io.raster import RAS_TO_LPS
 from segbanana.imaging.slicing import Plane, Slicing
+from segbanana.report.measurements import Row, acquired_axis, label_rows, slice_rows
 
 SCHEMA = 1
 

@@ -23,11 +23,10 @@ from segbanana.server.policy import Policy
 from segbanana.server.replies import Refusal, SecretFilter
 from segbanana.server.service import Service
 from segbanana.server.study import Study
-from segbanana.server.task import CLICK_MODEL, DESCRIPTION, MODEL, ClickTask, SegmentTask
+from segbanana.server.task import CLICK_MODEL, DESCRIPTION, MODEL, STRATEGY, ClickTask, SegmentTask
 from segbanana.server.train_task import FitTask
 from segbanana.training.budget import DEFAULT_MINUTES
 
-STRATEGY = "most_doubtful"
 _CONF_KEYS = ("supports", "config", "engines", "max_cost", "origins", "auto_train", "train_minutes")
 
 

@@ -21,6 +21,7 @@ from segbanana.datasets.datastore import names_by_value
 from segbanana.datasets.json_file import read_json_object
 from segbanana.errors import InputError
 from segbanana.imaging.io import segments, split_ending
+from segbanana.imaging.io.channel_files import channel_file, channel_files
 from segbanana.imaging.segmentation import Segmentation
 from segbanana.server.history import History, Version, write_whole
 from segbanana.server.replies import Refusal
@@ -81,6 +82,12 @@ class StudyDatastore(LocalDatastore):
             if names != self._seen:
                 self._reconcile_datastore()
                 self._seen = names
+
+    def sequences(self, case: str) -> list[Path]:
+        """The further files of a case that is named as nnU-Net names channels. They are for viewing."""
+        scan = Path(self._datastore.image_path(), case + self.json()["objects"][case]["image"]["ext"])
+        files = list(channel_files(scan).values())
+        return files[1:] if files[:1] == [scan] else []
 
     def sync(self) -> list[str]:
         """Fetch what has changed elsewhere, and say what could not be used. A folder has nothing to fetch."""
@@ -219,7 +226,16 @@ class StudyDatastore(LocalDatastore):
         """Without hidden files, which are half written, and without segmentations that lie among the scans."""
         not_here = ".seg.nrrd" if path == self._datastore.image_path() else ()
         found = super()._list_files(path, patterns)
-        return {name: name for name in sorted(found) if not name.startswith(".") and not name.endswith(not_here)}
+        names = [name for name in sorted(found) if not name.startswith(".") and not name.endswith(not_here)]
+        return {name: name for name in names if not (not_here and self._is_further_sequence(Path(path, name)))}
+
+    def _is_further_sequence(self, scan: Path) -> bool:
+        """One that has ever had a label of its own stays a case."""
+        if channel_file(scan, 0) in (None, scan) or not channel_files(scan):
+            return False
+        stem = split_ending(scan.name)[0]
+        is_labelled = any((self._labels(FINAL) / (stem + ending)).exists() for ending in (*ENDINGS, ".seg.nrrd"))
+        return not is_labelled and not self.history.versions(stem)
 
     def _update_datastore_file(self, lock: bool = True) -> None:
         """The inherited one writes in place, and a server that is killed meanwhile never starts again."""

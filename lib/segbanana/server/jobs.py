@@ -16,8 +16,11 @@ from segbanana.server.replies import Refusal
 
 MOST_WAITING = 16
 MOST_KEPT = 500
+BYTES_A_JOB = 4 << 20
+"""A larger result counts as several jobs."""
 KEPT_SECONDS = 3600
 _IDLE_SECONDS = 60
+_ASK_SECONDS = 0.5
 _ESTIMATE_AFTER = 0.05
 """The share of a run that must have been timed before its rest is estimated."""
 
@@ -59,7 +62,7 @@ class Jobs:
         self._chore: Job | None = None
         self._at_once = set[str]()
         self._resuming = set[str]()
-        self._ended: TTLCache[str, Job] = TTLCache(MOST_KEPT, KEPT_SECONDS, clock)
+        self._ended: TTLCache[str, Job] = TTLCache(MOST_KEPT, KEPT_SECONDS, clock, _weight)
         threading.Thread(target=self._serve, name="segbanana-jobs", daemon=True).start()
 
     def submit(self, job: Job) -> Job:
@@ -91,9 +94,11 @@ class Jobs:
                     self._chore.context.cancel()
                 self._changed.notify()
 
-    def wait(self, job: Job) -> Any:
+    def wait(self, job: Job, is_abandoned: Callable[[], bool] = lambda: False) -> Any:
         """The job's result, which is then forgotten. Raises Cancelled, or the Refusal that it failed with."""
-        job.ended.wait()
+        while not job.ended.wait(_ASK_SECONDS):
+            if is_abandoned():
+                self.cancel(job)
         with self._changed:
             self._ended.pop(job.id, None)
         if job.state != "done":
@@ -187,6 +192,10 @@ class Jobs:
         job.work = job.context.on_progress = None  # they hold the job's uploads
         self._ended[job.id] = job
         job.ended.set()
+
+
+def _weight(job: Job) -> int:
+    return min(1 + getattr(job.result, "nbytes", 0) // BYTES_A_JOB, MOST_KEPT // 2)
 
 
 def _described(preview: Preview) -> dict[str, Any]:

@@ -13,6 +13,8 @@ MOST_MINUTES = 24 * 60
 _Name = Annotated[str, Field(min_length=1, max_length=200)]
 _Index = Annotated[int, Field(ge=0)]
 _Voxel = Annotated[tuple[int, ...], Field(min_length=2, max_length=3)]
+InitialIs = Literal["checked", "mine", "prediction"]
+"""Judged and left alone; changed by marks alone; or the case's stored prediction, which marks go on from."""
 
 
 class _Message(BaseModel):
@@ -84,6 +86,7 @@ class Scan(_Message):
 
 class JobRequest(Order, Scan):
     trajectories: bool = False
+    initial_is: InitialIs | None = None
 
 
 class TrainRequest(_Message):

@@ -18,10 +18,11 @@ def conformed(segmentation: Segmentation, table: Sequence[Label]) -> Segmentatio
     return _relabelled(segmentation, {old: replace(x, colour=x.colour or old.colour) for old, x in entries.items()})
 
 
-def consecutive(segmentation: Segmentation) -> Segmentation:
-    """The stock Slicer plugin takes the nth name for value n, so the values become 1, 2, 3 in their order."""
+def consecutive(segmentation: Segmentation, listed: Sequence[str] = ()) -> Segmentation:
+    """Stock plugins take the nth name for value n. So the values become 1, 2, 3: as `listed`, then in their order."""
     ordered = sorted(segmentation.labels, key=lambda label: label.value)
-    return _relabelled(segmentation, {old: replace(old, value=value) for value, old in enumerate(ordered, 1)})
+    names = list(dict.fromkeys([*listed, *(label.name for label in ordered)]))
+    return _relabelled(segmentation, {old: replace(old, value=names.index(old.name) + 1) for old in ordered})
 
 
 def named(segmentation: Segmentation, names: Mapping[int, str]) -> Segmentation:

@@ -46,6 +46,8 @@ class Predictions:
             names = {label.name: label.value for label in renumbered.labels}
             self._datastore.save_label(case, str(plain), ORIGINAL, {"model": model, "params": {"label_names": names}})
             self._datastore.update_image_info(case, standing(report))
+        if result.keep:
+            result.keep()
 
     def report(self, case: str) -> Report | None:
         """None where there is no prediction, or the scan has changed since."""
@@ -55,6 +57,10 @@ class Predictions:
             return None
         is_current = record.get("version") == VERSION and record.get("scan") == self._stamp(case)
         return record["report"] if is_current and self.file(case).exists() else None
+
+    def quality(self, case: str, info: Mapping[str, Any]) -> float | None:
+        """`info` is the case's entry in the index."""
+        return quality if isinstance(quality := info.get(_QUALITY), int | float) and self.file(case).exists() else None
 
     def most_doubtful_first(self) -> list[str]:
         """The unlabelled cases."""

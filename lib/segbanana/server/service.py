@@ -8,6 +8,7 @@ from typing import Any
 from cachetools import TTLCache
 
 from segbanana.context import RunContext
+from segbanana.datasets.support_set import SupportSet
 from segbanana.engines.choice import choose_engine
 from segbanana.errors import InputError
 from segbanana.imaging.identity import scan_id
@@ -19,7 +20,7 @@ from segbanana.server.holds import Holds
 from segbanana.server.jobs import Job, Jobs
 from segbanana.server.learning.scoring import applicable
 from segbanana.server.learning.trainer import Trainer
-from segbanana.server.messages import Order
+from segbanana.server.messages import InitialIs, Order
 from segbanana.server.naming import conformed
 from segbanana.server.policy import Policy
 from segbanana.server.predictions import Predictions
@@ -28,6 +29,7 @@ from segbanana.server.reviews import Reviews
 from segbanana.server.sources import Upload, Volumes
 from segbanana.server.study import Study
 from segbanana.session.calibrating import LEAST_SUPPORTS, calibrate_like
+from segbanana.session.checking import Checking
 from segbanana.session.outputs import file_hash
 from segbanana.session.preparing import prepare
 from segbanana.session.request import read_drawn
@@ -49,6 +51,7 @@ class Run:
     check: Callable[[Volume], None] = lambda _: None
     """May refuse the scan before any time is spent on it."""
     initial: Upload | None = None
+    initial_is: InitialIs | None = None
 
 
 @dataclass(frozen=True)
@@ -128,12 +131,13 @@ class Service:
         is_learnt = model and scan_id(volume.voxels) in {case.scan for case in model.manifest.labelled}
         if is_learnt and self.study.datastore.second.cases_of(owner):  # it would show them the first reader's label
             model = None
+        files = run.drawn and run.drawn.path, self._initial(run, owner)
         drawn, initial = (
-            conformed(read_drawn(each.path, volume, supports.labels, order.labels or ()), supports.labels)
-            if each
-            else None
-            for each in (run.drawn, run.initial)
+            conformed(read_drawn(each, volume, supports.labels, order.labels or ()), supports.labels) if each else None
+            for each in files
         )
+        if run.initial_is == "mine":
+            supports, model = SupportSet(labels=supports.labels), None
         # By its name, so that "auto" and the plane that it comes to share a session.
         scope: dict[str, Any] = order.scope | {"plane": choose_plane(order.plane, volume, drawn, supports.cases, model)}
         terms = (
@@ -143,10 +147,16 @@ class Service:
             supports.labels,
             model and model.provenance,
             scope["target"] and self._skills_stamp(),
-            run.initial and file_hash(run.initial.path),
+            files[1] and file_hash(files[1]),
+            run.initial_is,
         )
 
-        if kept and (kept.scan, kept.terms) == (scan, terms):
+        if initial and run.initial_is == "checked":
+            if not supports.cases:
+                raise InputError("A check needs other labelled cases to go by. Submit one first.")
+            given = {"supports": supports, "model": model, "settings": settings, "plane": scope["plane"]}
+            result = Checking(volume, labelmap=initial, **given).run(context)
+        elif kept and (kept.scan, kept.terms) == (scan, terms):
             self._sessions[owner, name] = kept  # starts its time afresh
             result = kept.session.refine(drawn=drawn, **order.guidance, replace=True, context=context)
         else:
@@ -160,7 +170,8 @@ class Service:
                 self._sessions[owner, name] = _Kept(scan, terms, session)
             result = session.run(context)
         self.study.lessons.ran(owner, result)
-        self.reviews.ran(owner, result)
+        if run.initial_is not in ("checked", "mine"):  # those masks are the user's own
+            self.reviews.ran(owner, result)
         is_calibratable = choose_engine(settings).calibratable and settings.cache_gb and not model
         if len(supports.cases) >= LEAST_SUPPORTS and is_calibratable:
             slicing = Slicing.of(volume.grid, scope["plane"])
@@ -169,6 +180,16 @@ class Service:
         warnings = [*report["warnings"], *in_use.warnings, *unsuited, *self.reviews.untold(owner)]
         report["warnings"] = [without_paths(warning, self.study.folders) for warning in warnings]
         return replace(result, report=report)
+
+    def _initial(self, run: Run, owner: str) -> Path | None:
+        if run.initial_is != "prediction":
+            return run.initial and run.initial.path
+        is_hidden = not run.case or run.case in self.study.datastore.second.cases_of(owner)
+        return (
+            self.predictions.file(run.case)
+            if run.case and not is_hidden and self.predictions.report(run.case)
+            else None
+        )
 
     def _skills_stamp(self) -> list[int]:
         """A kept session must not outlive the skill that it was resolved by."""

@@ -4,19 +4,19 @@ from __future__ import annotations
 
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from functools import lru_cache
 from typing import Any
 
 import slicer
 
 from . import Locks, SegmentEditor
-from .Diagnosis import UNKNOWN, Diagnosis, entries, reading, rowOf
+from .Diagnosis import Diagnosis, entries, reading, rowOf
 from .Errors import SegBananaError
-from .Grid import Box, Grid
+from .Grid import Grid
 from .Labels import Label, nameKey
 from .Mask import EMPTY, Mask
+from .Merging import Present
 from .Record import Record
-from .Segments import LABELMAP, checkEditable, findSegment, gridIn, readMask, segmentNames, writeMask
+from .Segments import TERMINOLOGY, checkEditable, findSegment, gridIn, readMask, segmentNames, writeMask
 from .Volumes import Node
 
 
@@ -73,18 +73,19 @@ class Case:
     def diagnosis(self) -> Diagnosis | None:
         if not (revision := self.revision):
             return None
-        axis, locks, volumes = revision["axis"], {}, {}
+        axis, locks, volumes, intervals = revision["axis"], {}, {}, {}
         for segmentId, name in self.names.items():
             if written := self.written(segmentId):
-                locks[segmentId] = Locks.lockedSlices(written["free"], self._digests(segmentId, axis))
+                locks[segmentId] = self.lockedSlices(segmentId, self.mask(segmentId), axis)
                 if written["volumeMl"]:
-                    volumes[name] = written["volumeMl"]
+                    volumes[name], intervals[name] = written["volumeMl"], written.get("intervalMl")
         rows = [
             rowOf(n, entry, self.names, locks, revision["doubtBelow"]) for n, entry in enumerate(revision["slices"])
         ]
         plane, warnings = self.record.grid.plane(axis), tuple(revision["warnings"])
         read = revision.get("reading", "")  # older scenes have none
-        return Diagnosis(revision["summary"], warnings, revision["calibrated"], axis, plane, tuple(rows), volumes, read)
+        summary, calibrated = revision["summary"], revision["calibrated"]
+        return Diagnosis(summary, warnings, calibrated, axis, plane, tuple(rows), volumes, read, intervals)
 
     def labels(self, segmentIds: Iterable[str], studyValues: Mapping[str, int]) -> dict[str, Label]:
         """By segment id, each with the study's value for its name, else its own where that is free."""
@@ -114,17 +115,22 @@ class Case:
                 guidance.drawn.append(replace(label, mask=drawn))
         return guidance
 
+    def present(self, name: str, sent: Guidance) -> Present:
+        if not (segmentId := findSegment(self.segmentation, name)):
+            return Present(None, name)
+        mask = readMask(self.segmentation, segmentId, self.grid)
+        return Present(segmentId, self.names[segmentId], mask, self.written(segmentId), sent.masks.get(segmentId))
+
     def apply(
-        self, labels: Sequence[Label], report: Mapping[str, Any], sent: Guidance, region: Box | None, **notes: Any
-    ) -> None:
-        """Write a result as one step of Undo. Whatever is the user's stays, even if it was drawn while the job ran."""
-        checkEditable(self.segmentation)
+        self,
+        labels: Sequence[Label],
+        merged: Sequence[tuple[Mask | None, dict[str, Any]]],
+        report: Mapping[str, Any],
+        **notes: Any,
+    ) -> str:
+        """Write a result as one step of Undo, and return its revision's id."""
         axis, grid = report["slice_axis"], self.grid
-        if len(report["slices"]) != grid.shape[axis] or set(report["labels"]) != {label.name for label in labels}:
-            raise SegBananaError("The server's report does not match its segmentation. Nothing was changed.")
-        # Everything that can fail comes before the first write.
         found = {label.name: findSegment(self.segmentation, label.name) for label in labels}
-        merged = [self._merged(found[label.name], label, report, sent, region) for label in labels]
         earlier = self.revision["slices"] if self.revision and self.revision["axis"] == axis else []
         revision = {key: report[key] for key in ("summary", "warnings", "calibrated")}
         revision.update(notes, axis=axis, segments={}, reading=reading(report))
@@ -136,11 +142,35 @@ class Case:
                 if mask is not None:
                     writeMask(self.segmentation, segmentId, mask, grid)
                 revision["segments"][segmentId] = written
+            marks = [(findSegment(self.segmentation, each["label"]), each) for each in notes.get("marks", ())]
+            revision["marks"] = [[segmentId, each] for segmentId, each in marks if segmentId]
             revision["slices"] = entries(report, segmentIds, earlier)
             self.record.add(self.segmentation, revision)
+        return revision["id"]
 
     def addSegment(self, label: Label) -> str:
-        return self.segmentation.GetSegmentation().AddEmptySegment("", label.name, label.colour)
+        segmentation = self.segmentation.GetSegmentation()
+        segmentId = segmentation.AddEmptySegment("", label.name, label.colour)
+        if label.terminology:
+            segmentation.GetSegment(segmentId).SetTag(TERMINOLOGY, label.terminology)
+        return segmentId
+
+    def strokes(self) -> list[dict[str, Any]]:
+        """The marks that the result on screen obeys, under their segments' present names."""
+        marks = self.revision.get("marks", []) if self.revision else []
+        return [{**mark, "label": self.names[segmentId]} for segmentId, mark in marks if segmentId in self.names]
+
+    def forgetStrokes(self, name: str) -> None:
+        if self.revision:
+            own = findSegment(self.segmentation, name)
+            self.revision["marks"] = [each for each in self.revision.get("marks", []) if each[0] != own]
+            self.record.save()
+
+    def isOwn(self, segmentId: str) -> bool:
+        """Whether it holds voxels that no run made."""
+        revision = self.record.revisionOf(self.segmentation, segmentId)
+        isRun = self.written(segmentId) and revision and not revision.get("checked")
+        return not isRun and not self.mask(segmentId).isEmpty
 
     def coverage(self, segmentId: str, mask: Mask) -> tuple[int, set[int]]:
         """An axis, and the slices across it on which the label is known. Unlabelled is not empty."""
@@ -159,47 +189,6 @@ class Case:
     def submitted(self) -> dict[str, Any]:
         """Name key → coverage, of the label that the study held when this case was last opened or submitted."""
         return {nameKey(name): each for name, each in (self.record.case or {}).get("coverage", {}).items()}
-
-    def _merged(
-        self, segmentId: str | None, label: Label, report: Mapping[str, Any], sent: Guidance, region: Box | None
-    ) -> tuple[Mask | None, dict[str, Any]]:
-        """The segment's new mask, or None where it stays as it is; and what to note about it."""
-        axis = report["slice_axis"]
-        statuses = {entry["index"]: entry["labels"][label.name]["status"] for entry in report["slices"]}
-        unknown = {index for index, status in statuses.items() if status in UNKNOWN}
-        present, locked, written = EMPTY, set(), None
-        if segmentId:
-            # Read whole: what reaches beyond the scan is the user's too.
-            present, written = readMask(self.segmentation, segmentId, self.grid), self.written(segmentId)
-            onScan = present.clipped(self.record.grid.box)
-            locked = self.lockedSlices(segmentId, onScan, axis)
-            if not written and segmentId in sent.masks:
-                # A stroke in another plane crosses many slices, and the server does not count those as drawn.
-                locked = {index for index in locked if statuses[index] == "drawn" or index in unknown}
-                locked |= Locks.changedSlices(sent.masks[segmentId].digests(axis), onScan.digests(axis))
-        mask = present.withSlices(label.mask, axis, statuses.keys() - unknown - locked, region or self.record.grid.box)
-        whole = mask.equals(label.mask)
-        return None if mask.equals(present) else mask, {
-            "name": self.names[segmentId] if segmentId else label.name,
-            "value": report["labels"][label.name],
-            "volumeMl": report["volumes_ml"].get(label.name) if whole else None,
-            "free": Locks.freeExcept(mask.clipped(self.record.grid.box).digests(axis), locked),
-            "unknown": sorted(unknown & set(written["unknown"]) if written else unknown),
-        }
-
-    def _digests(self, segmentId: str, axis: int) -> dict[int, str]:
-        """Remembered until the segment's labelmap changes, since the panel asks after every brush stroke."""
-        segment = self.segmentation.GetSegmentation().GetSegment(segmentId)
-        image = segment.GetRepresentation(LABELMAP)
-        memo = _memo(segmentId, image and image.GetMTime(), segment.GetLabelValue(), axis, self.grid.ijkToRas.tobytes())
-        if not memo:
-            memo.append(self.mask(segmentId).digests(axis))
-        return memo[0]
-
-
-@lru_cache(maxsize=256)
-def _memo(*key: object) -> list[dict[int, str]]:
-    return []
 
 
 def drawnAxis(masks: Iterable[Mask], grid: Grid) -> int:

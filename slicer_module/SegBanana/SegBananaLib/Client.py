@@ -22,7 +22,10 @@ CONNECT_S = 10.0
 REPLY_S = 30.0
 TRANSFER_S = 180.0
 """For routes on which the server reads or writes a whole scan before it answers."""
-POLL_S = 0.3
+TABLE_S = 3600.0
+"""The server reads every scan for the table."""
+POLL_S = (0.04, 0.3)
+"""At first, when a mark may be answered at any moment, and at most."""
 POLL_ATTEMPTS = 3
 
 
@@ -62,8 +65,8 @@ class Client:
     def call(self, method: str, route: str, **options: Any) -> dict[str, Any]:
         return self._json(self._authorised(method, route, **options))
 
-    def download(self, route: str) -> bytes:
-        return self._authorised("GET", route, seconds=TRANSFER_S).content
+    def download(self, route: str, seconds: float | None = None) -> bytes:
+        return self._authorised("GET", route, seconds=seconds or TRANSFER_S).content
 
     def upload(self, nrrd: bytes) -> str:
         return self.call("POST", "/volumes", files={"file": ("volume.nrrd", nrrd)}, seconds=TRANSFER_S)["volume"]
@@ -72,19 +75,19 @@ class Client:
         form, files = {"request": json.dumps(request)}, {"label": ("label.seg.nrrd", segNrrd)}
         return self.call("PUT", caseRoute(case) + "/label", data=form, files=files, seconds=TRANSFER_S)
 
-    def startJob(self, request: Mapping[str, Any], drawn: bytes | None) -> dict[str, Any]:
-        form, files = {"request": json.dumps(request)}, {"drawn": ("drawn.seg.nrrd", drawn)} if drawn else None
+    def startJob(self, request: Mapping[str, Any], labelmaps: Mapping[str, bytes]) -> dict[str, Any]:
+        form, files = {"request": json.dumps(request)}, {k: (f"{k}.seg.nrrd", x) for k, x in labelmaps.items()}
         return self.call("POST", "/jobs", data=form, files=files, seconds=TRANSFER_S)
 
     def follow(self, job: dict[str, Any], report: Callable[..., None], cancelled: threading.Event) -> None:
         """Poll until the job is done. Raises if it ends in any other way."""
-        route, failures = f"/jobs/{job['job']}", 0
+        route, failures, pause = f"/jobs/{job['job']}", 0, POLL_S[0]
         while job["state"] in ("queued", "running"):
             if job["state"] == "queued" and job["ahead"]:
                 report(f"Waiting behind {job['ahead']} other job{'s' * (job['ahead'] > 1)}")
             else:
                 report(job["stage"] or "Starting", job["fraction"], job["seconds_left"])
-            if cancelled.wait(POLL_S):
+            if cancelled.wait(pause := min(1.05 * pause, POLL_S[1])):
                 self.call("POST", route + "/cancel")
                 raise Cancelled
             try:
@@ -112,14 +115,14 @@ class Client:
             raise
         self._token = self._json(reply)["access_token"]
 
-    def _authorised(self, method: str, route: str, **options: Any) -> requests.Response:
+    def _authorised(self, method: str, route: str, prefix: str = PREFIX, **options: Any) -> requests.Response:
         try:
-            return self._send(method, PREFIX + route, **options)
+            return self._send(method, prefix + route, **options)
         except ServerError as error:
             if error.status != 401:
                 raise
         self._logIn()  # tokens last minutes
-        return self._send(method, PREFIX + route, **options)
+        return self._send(method, prefix + route, **options)
 
     def _send(self, method: str, path: str, seconds: float | None = None, **options: Any) -> requests.Response:
         seconds = seconds or REPLY_S

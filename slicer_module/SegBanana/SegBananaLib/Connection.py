@@ -4,7 +4,8 @@ from __future__ import annotations
 
 import zlib
 from collections.abc import Callable
-from dataclasses import dataclass
+from concurrent.futures import Future
+from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
@@ -13,11 +14,25 @@ import slicer
 from .Client import Client
 from .Errors import SegBananaError, ServerError
 from .Grid import Grid
-from .Labels import nameKey
+from .Labels import Label, nameKey
 from .Nrrd import encodeVolume
 from .Record import Record
-from .Task import Steps, Task
+from .Task import Steps, Task, inBackground
 from .Volumes import Node, voxelsOn
+
+API_REVISION = 2
+
+
+@dataclass
+class Thread:
+    """A line of jobs, in which the server goes on from the last, and sends only what has changed since."""
+
+    session: str | None = None
+    scan: dict[str, str] = field(default_factory=dict)
+    job: str = ""
+    labels: list[Label] = field(default_factory=list)
+    initial: bytes = b""
+    strokes: list[dict[str, Any]] = field(default_factory=list)
 
 
 @dataclass
@@ -26,7 +41,8 @@ class Remote:
 
     stamp: tuple[Any, ...]
     volume: str | None = None
-    session: str | None = None
+    runs: Thread = field(default_factory=Thread)
+    brush: Thread = field(default_factory=Thread)
 
 
 class Connection:
@@ -35,6 +51,23 @@ class Connection:
         self.study = study
         """The address; for a local server, whose port changes, its folder."""
         self._remotes: dict[str, Remote] = {}
+        self.doubtRoutes: dict[str, str] = {}
+        """By revision, where its doubtful regions can be fetched."""
+
+    @property
+    def isCurrent(self) -> bool:
+        return self.capabilities.get("api_revision", 1) >= API_REVISION
+
+    def require(self, ability: str) -> None:
+        if not self.isCurrent:
+            raise SegBananaError(
+                f"This server is too old to {ability}. Ask whoever runs it to upgrade SegBanana there."
+            )
+
+    def prepare(self, scan: dict[str, Any]) -> None:
+        """Have the server get ready for a mark while the user looks. If that fails, the mark merely takes longer."""
+        if self.isCurrent:
+            inBackground(lambda: self.client.call("POST", "/prepare", json=scan), Future())
 
     @property
     def studyValues(self) -> dict[str, int]:
@@ -52,6 +85,9 @@ class Connection:
         remote = self._remotes.get(volume.GetID())
         if remote is None or remote.stamp != stamp:
             remote = self._remotes[volume.GetID()] = Remote(stamp)
+        for other in self._remotes.values():
+            if other is not remote:  # or every case of the day would stay in memory
+                other.runs.job, other.runs.labels, other.brush = "", [], Thread()
         return remote
 
     def caseOf(self, record: Record) -> dict[str, Any] | None:
@@ -82,7 +118,7 @@ class Connection:
             except ServerError as error:
                 if error.status != 410:
                     raise
-        remote.volume = remote.session = None
+        remote.volume = remote.runs.session = remote.brush.session = None
         task.report("Sending the scan")
         voxels = voxelsOn(record.volume, record.grid)
         remote.volume = fresh = yield lambda: self.client.upload(encodeVolume(voxels, record.grid))
@@ -91,4 +127,12 @@ class Connection:
 
 def checksum(volume: Node) -> int:
     """The same whichever way the slices run."""
-    return sum(zlib.crc32(np.ascontiguousarray(each).data) for each in slicer.util.arrayFromVolume(volume))
+    stamp = volume.GetImageData().GetMTime()
+    if stamp not in _checksums:
+        slices = slicer.util.arrayFromVolume(volume)
+        _checksums[stamp] = sum(zlib.crc32(np.ascontiguousarray(each).data) for each in slices)
+    return _checksums[stamp]
+
+
+_checksums: dict[int, int] = {}
+"""By VTK's time of modification, which no two images share."""

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 UNKNOWN = ("skipped", "failed")
@@ -40,6 +40,7 @@ class Diagnosis:
     volumesMl: Mapping[str, float]
     reading: str = ""
     """How the server read a free-text target: its evidence, its rationale and the task."""
+    intervalsMl: Mapping[str, Sequence[float] | None] = field(default_factory=dict)
 
     @property
     def rows(self) -> list[Row]:

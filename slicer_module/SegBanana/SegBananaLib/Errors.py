@@ -17,6 +17,10 @@ class Conflict(SegBananaError):
     """Someone else submitted this case since it was opened."""
 
 
+class LargeDownload(SegBananaError):
+    """The set-up can go on only with more than the user agreed to."""
+
+
 class Cancelled(SegBananaError):
     def __init__(self, message: str = "Cancelled. Nothing was changed.") -> None:
         super().__init__(message)

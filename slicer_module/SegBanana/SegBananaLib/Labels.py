@@ -15,6 +15,8 @@ class Label:
     colour: tuple[float, ...]
     """Red, green and blue, from 0 to 1."""
     mask: Mask
+    terminology: str = ""
+    """As Slicer tags a segment with it."""
 
 
 def nameKey(name: str) -> str:

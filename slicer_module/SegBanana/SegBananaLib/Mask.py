@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import hashlib
 from collections.abc import Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 import numpy as np
 
@@ -15,6 +15,8 @@ from .Grid import Box, Grid, reorder
 class Mask:
     startIjk: tuple[int, ...]
     inside: np.ndarray
+    """Never changed in place."""
+    _digests: dict[int, dict[int, str]] = field(default_factory=dict, repr=False)
 
     @classmethod
     def crop(cls, inside: np.ndarray, startIjk: Iterable[int] = (0, 0, 0)) -> Mask:
@@ -40,7 +42,7 @@ class Mask:
         return voxels
 
     def clipped(self, box: Box) -> Mask:
-        if all(a.start <= b.start and b.stop <= a.stop for a, b in zip(box, self.box)):
+        if self.isEmpty or all(a.start <= b.start and b.stop <= a.stop for a, b in zip(box, self.box)):
             return self
         return Mask.crop(self.within(box), (part.start for part in box))
 
@@ -53,7 +55,20 @@ class Mask:
         return None if steps is None else Mask(*reorder(self.inside, steps))
 
     def equals(self, other: Mask) -> bool:
-        return self.startIjk == other.startIjk and np.array_equal(self.inside, other.inside)
+        return self is other or (self.startIjk == other.startIjk and np.array_equal(self.inside, other.inside))
+
+    def withBox(self, box: Box, voxels: np.ndarray) -> Mask:
+        """This mask, but for the voxels in the box."""
+        whole = around([self, Mask(tuple(part.start for part in box), voxels)])
+        inside = self.within(whole)
+        inside[_relative(box, whole)] = voxels
+        return Mask.crop(inside, (part.start for part in whole))
+
+    def differences(self, earlier: Mask) -> tuple[Mask, Mask]:
+        """The voxels that were added, and those that were removed."""
+        box = around([self, earlier])
+        now, before, start = self.within(box), earlier.within(box), [part.start for part in box]
+        return Mask.crop(now > before, start), Mask.crop(now < before, start)
 
     def slices(self, axis: int) -> set[int]:
         used = self.inside.any(axis=tuple(other for other in range(3) if other != axis))
@@ -70,6 +85,8 @@ class Mask:
 
     def digests(self, axis: int) -> dict[int, str]:
         """A fingerprint of each slice that holds a voxel."""
+        if axis in self._digests:
+            return self._digests[axis]
         digests = {}
         inPlane = [first for other, first in enumerate(self.startIjk) if other != axis]
         for index in self.slices(axis):
@@ -77,6 +94,7 @@ class Mask:
             box = _bounds(pixels)
             place = str([(first + part.start, first + part.stop) for first, part in zip(inPlane, box)])
             digests[index] = hashlib.blake2b(place.encode() + pixels[box].tobytes(), digest_size=8).hexdigest()
+        self._digests[axis] = digests
         return digests
 
     def centreIjk(self, axis: int, index: int) -> np.ndarray | None:

@@ -12,7 +12,7 @@ import numpy as np
 from .Errors import SegBananaError
 from .Grid import FLIP_RAS_LPS, Grid
 from .Labels import Label
-from .Mask import Mask
+from .Mask import Mask, around
 
 LABEL_TYPES = {"uint8": "u1", "uchar": "u1", "unsigned char": "u1", "uint16": "u2", "unsigned short": "u2"}
 LABEL_TYPES.update({"uint32": "u4", "unsigned int": "u4"})
@@ -23,13 +23,17 @@ def encodeVolume(voxels: np.ndarray, grid: Grid) -> bytes:
     return _encode(voxels, grid, {3: "RGB-color", 4: "RGBA-color"}.get(voxels.shape[-1], "list"), {})
 
 
-def encodeLabels(labels: Sequence[Label], grid: Grid) -> bytes:
-    """A .seg.nrrd, with a further layer wherever labels overlap."""
+def encodeLabels(labels: Sequence[Label], grid: Grid, cropped: bool = False) -> bytes:
+    """A .seg.nrrd, with a further layer wherever labels overlap. If `cropped`, of the box around them alone."""
     dtype = np.min_scalar_type(max(label.value for label in labels))
+    part = around(label.mask for label in labels) if cropped else grid.box
+    start = [side.start for side in part]
+    grid = Grid(tuple(x.stop - x.start for x in part), np.c_[grid.ijkToRas[:, :3], grid.ijkToRas @ [*start, 1]])
     layers = [np.zeros(grid.shape, dtype, order="F")]
     fields = {}
     for index, label in enumerate(labels):
-        box, inside = label.mask.box, label.mask.inside
+        inside = label.mask.inside
+        box = Mask(tuple(np.subtract(label.mask.startIjk, start) * bool(inside.size)), inside).box
         free = next((number for number, layer in enumerate(layers) if not layer[box][inside].any()), len(layers))
         if free == len(layers):
             layers.append(np.zeros(grid.shape, dtype, order="F"))
@@ -63,7 +67,8 @@ def decodeLabels(segNrrd: bytes, grid: Grid) -> list[Label]:
             mask = Mask.crop(layers[int(fields[key + "Layer"])] == value).movedTo(grid, FLIP_RAS_LPS @ ijkToLps)
             if mask is None:
                 raise SegBananaError("The server sent a segmentation of another scan. Open the case again.")
-            labels.append(Label(fields[key + "Name"].replace("\\\\", "\\"), value, colour, mask))
+            terminology = fields.get(key + "Tags", "").partition("TerminologyEntry:")[2].partition("|")[0]
+            labels.append(Label(fields[key + "Name"].replace("\\\\", "\\"), value, colour, mask, terminology))
     except (ValueError, LookupError, OSError, EOFError, zlib.error):
         raise SegBananaError("The server sent a segmentation that this module cannot read. Try again.") from None
     return labels

@@ -8,14 +8,14 @@ from __future__ import annotations
 
 import json
 import uuid
+from functools import lru_cache
 from typing import Any
 
 import slicer
-import vtk
 
 from .Errors import SegBananaError
 from .Grid import Grid
-from .Segments import segmentNames
+from .Segments import segmentNames, tagOf
 from .Volumes import Node, gridOf
 
 VERSION = 1
@@ -40,7 +40,7 @@ class Record:
 
     def _read(self) -> None:
         try:
-            stored = json.loads(self.node.GetText())
+            stored = _parsed(self.node.GetText())
             if stored["version"] != VERSION:
                 raise SegBananaError(f'"{self.node.GetName()}" was saved by a newer SegBanana. Update the module.')
             grid, case, revisions = Grid.fromJson(stored["geometry"]), stored["case"], stored["revisions"]
@@ -59,16 +59,17 @@ class Record:
             self.node.SetNodeReferenceID("SegBanana.Volume", self.volume.GetID())
             self.volume.SetNodeReferenceID(ROLE, self.node.GetID())
         stored = {"version": VERSION, "geometry": self.grid.toJson(), "case": self.case, "revisions": self.revisions}
+        _parsed.cache_clear()
         self.node.SetText(json.dumps(stored, separators=(",", ":")))
 
     def revisionOf(self, node: Node, segmentId: str) -> Revision | None:
         """The result that last wrote a segment."""
-        tag = _tag(node, segmentId)
+        tag = tagOf(node, segmentId, TAG)
         return next((each for each in self.revisions if each["id"] == tag and segmentId in each["segments"]), None)
 
     def latest(self, node: Node | None) -> Revision | None:
         """The newest result that a segmentation shows."""
-        tags = {_tag(node, each) for each in segmentNames(node)}
+        tags = {tagOf(node, each, TAG) for each in segmentNames(node)}
         return next((each for each in reversed(self.revisions) if each["id"] in tags), None)
 
     def add(self, node: Node, revision: Revision) -> None:
@@ -76,13 +77,13 @@ class Record:
         for segmentId in revision["segments"]:
             node.GetSegmentation().GetSegment(segmentId).SetTag(TAG, revision["id"])
         nodes = slicer.util.getNodesByClass("vtkMRMLSegmentationNode")
-        shown = {_tag(each, segmentId) for each in nodes for segmentId in segmentNames(each)}
+        shown = {tagOf(each, segmentId, TAG) for each in nodes for segmentId in segmentNames(each)}
         older, recent = self.revisions[:-UNDO_DEPTH], self.revisions[-UNDO_DEPTH:]
         self.revisions = [*(each for each in older if each["id"] in shown), *recent, revision]
         self.save()
 
 
-def _tag(node: Node, segmentId: str) -> str:
-    text = vtk.reference("")
-    node.GetSegmentation().GetSegment(segmentId).GetTag(TAG, text)
-    return str(text)
+@lru_cache(maxsize=2)
+def _parsed(text: str) -> Any:
+    """The panel reads a record many times over. Whoever changes one saves it, which empties this."""
+    return json.loads(text)

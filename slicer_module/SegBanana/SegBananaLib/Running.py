@@ -3,17 +3,22 @@
 from __future__ import annotations
 
 import re
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
+from . import Strokes
 from .Case import Case, Guidance, drawnAxis
 from .Connection import Connection
 from .Errors import SegBananaError
 from .Grid import PLANES, Box
+from .Jobs import Outcome, perform
 from .Labels import nameKey
 from .Marks import markedLabels, readMarks
-from .Nrrd import decodeLabels, encodeLabels
-from .Segments import findSegment
+from .Mask import Mask
+from .Merging import Present, merged
+from .Nrrd import encodeLabels
+from .Segments import checkEditable, findSegment
 from .Task import Steps, Task
 from .Volumes import Node, boxOf
 
@@ -25,53 +30,72 @@ class Options:
     region: Node | None
     plane: str
     engine: str
+    stroke: Strokes.Stroke | None = None
+    """The mark that has just been made."""
 
 
 def run(task: Task, connection: Connection, case: Case, options: Options) -> Steps:
-    client, record, grid = connection.client, case.record, case.record.grid
+    record, grid = case.record, case.record.grid
     names = _namesInvolved(connection, case, options)
     segmentIds = [each for name in names if (each := findSegment(case.segmentation, name))]
     sent = case.guidance(segmentIds, connection.studyValues)
     region = boxOf(options.region, case.volume, grid) if options.region else None
     request, axis = _request(case, options, names, sent, region)
-    asked = {"labels": list(options.labels), "target": options.target}
-
-    remote = connection.remote(record)
     request["plane"] = "auto" if axis is None else grid.plane(axis)
+    strokes = [*case.strokes(), *filter(None, [options.stroke])]
+    involved = [each for each in strokes if nameKey(each["label"]) in map(nameKey, names)]
+    if any(map(Strokes.needsNewServer, involved)):
+        connection.require("take scribbles, lassos and erasing boxes")
+    Strokes.addTo(request, involved)
+    # A mark goes on from the stored result that is on screen, which another run need not repeat.
+    isStored = bool(options.stroke and case.revision and case.revision.get("stored") and not sent.drawn and not region)
+    if isStored and connection.isCurrent:
+        request["initial_is"] = "prediction"
+
     anyDrawn = any(not label.mask.isEmpty for label in sent.drawn)
-    drawn = (yield lambda: encodeLabels(sent.drawn, grid)) if anyDrawn else None
-
-    def start(**scan: str) -> dict[str, Any]:
-        task.report("Starting")
-        session = {"session": remote.session} if remote.session else {}
-        job = client.startJob({**request, **scan, **session}, drawn)
-        remote.session = job["session"]
-        # Followed on the same thread, so that a job which starts just after Cancel is cancelled too.
-        client.follow(job, task.report, task.cancelled)
-        return job
-
-    study = connection.caseOf(record)
-    if study and study["sameOrder"]:
-        job = yield lambda: start(case=study["id"])
-    else:
-        job = yield from connection.withUpload(task, record, lambda volume: start(volume=volume))
-    task.report("Fetching the result")
-    route = f"/jobs/{job['job']}"
-    report = yield lambda: client.call("GET", route + "/report")
-    if axis not in (None, report["slice_axis"]):  # the locks would mean other slices
+    files = {"drawn": (yield lambda: encodeLabels(sent.drawn, grid, cropped=True))} if anyDrawn else {}
+    outcome = yield from perform(task, connection, record, connection.remote(record).runs, request, files)
+    if region:
+        outcome.report["warnings"].append("Only the region was changed. The diagnosis judges its slices whole.")
+    asked = {"labels": list(options.labels), "target": options.target}
+    if axis not in (None, outcome.report["slice_axis"]):  # the locks would mean other slices
         raise SegBananaError("The server sliced the scan in another plane, so nothing was changed. Upgrade it.")
-    labels = yield lambda: decodeLabels(client.download(route + "/segmentation"), grid)
+    return (yield from land(connection, case, outcome, sent, region, asked=asked, marks=strokes, stored=isStored))
 
+
+def land(
+    connection: Connection, case: Case, outcome: Outcome, sent: Guidance, region: Box | None, **notes: Any
+) -> Steps:
+    """Put a result into the scene. Whatever is the user's stays, even if it was drawn while the job ran."""
+    labels, report, grid = outcome.labels, outcome.report, case.record.grid
+    if len(report["slices"]) != grid.shape[report["slice_axis"]] or {*report["labels"]} != {x.name for x in labels}:
+        raise SegBananaError("The server's report does not match its segmentation. Nothing was changed.")
+    before: list[Present] | None = None
+    made: list[tuple[Mask | None, dict[str, Any]]] = []
+
+    def merge(present: list[Present]) -> Callable[[], object]:
+        return lambda: [merged(each, label, report, grid.box, region) for each, label in zip(present, labels)]
+
+    while True:
+        case = reopened(case)
+        checkEditable(case.segmentation)
+        if before == (now := [case.present(label.name, sent) for label in labels]):
+            break
+        before, made = now, (yield merge(now))
+    revision = case.apply(labels, made, report, doubtBelow=connection.capabilities["doubt_below"], **notes)
+    if connection.isCurrent:
+        connection.doubtRoutes[revision] = outcome.route + "/doubts"
+    return case.segmentation
+
+
+def reopened(case: Case) -> Case:
+    """The case as it is after a wait."""
     if not (case.volume.GetScene() and case.segmentation.GetScene()):
         raise SegBananaError("The volume or its segmentation was removed, so the result was dropped.")
-    case = Case(case.volume, case.segmentation)
-    if not case.record.grid.equals(grid):
+    now = Case(case.volume, case.segmentation)
+    if not now.record.grid.equals(case.record.grid):
         raise SegBananaError("The volume's geometry changed during the run, so the result was dropped. Run again.")
-    if region:
-        report["warnings"].append("Only the region was changed. The diagnosis judges its slices whole.")
-    doubtBelow = connection.capabilities["doubt_below"]
-    case.apply(labels, report, sent, region, asked=asked, doubtBelow=doubtBelow)
-    return case.segmentation
+    return now
 
 
 def lastAsked(case: Case) -> tuple[tuple[str, ...], str]:
@@ -99,7 +123,7 @@ def _namesInvolved(connection: Connection, case: Case, options: Options) -> list
         raise SegBananaError("Tick a label or type a target. To start a new one, draw it on a slice or click in it.")
     names = list(options.labels)
     if options.target:
-        names += markedLabels(case.record)
+        names += [*markedLabels(case.record), *(each["label"] for each in case.strokes())]
         names += [
             name
             for segmentId, name in case.names.items()

@@ -12,7 +12,10 @@ from .Labels import nameKey
 from .Mask import EMPTY, Mask
 from .Volumes import Node, arrayFromMatrix, matrixFromArray
 
-LABELMAP = "Binary labelmap"
+LABELMAP, SURFACE, TERMINOLOGY = "Binary labelmap", "Closed surface", "TerminologyEntry"
+MOST_REMEMBERED = 3
+_masks: dict[str, dict[str, tuple[object, Mask]]] = {}
+"""By node and segment, with the stamp of the labelmap. To read every segment of a large scan takes seconds."""
 
 
 def newSegmentation(volume: Node) -> Node:
@@ -41,6 +44,12 @@ def findSegment(node: Node | None, name: str) -> str | None:
     return found[0] if found else None
 
 
+def tagOf(node: Node, segmentId: str, name: str) -> str:
+    text = vtk.reference("")
+    node.GetSegmentation().GetSegment(segmentId).GetTag(name, text)
+    return str(text)
+
+
 def checkEditable(node: Node) -> None:
     if node.GetSegmentation().GetSourceRepresentationName() != LABELMAP:
         raise SegBananaError(f"{node.GetName()} is not stored as a binary labelmap. Choose a new segmentation.")
@@ -57,6 +66,31 @@ def gridIn(node: Node, volume: Node, grid: Grid) -> Grid:
 
 
 def readMask(node: Node, segmentId: str, grid: Grid) -> Mask:
+    """The very same object, for as long as the segment is unchanged."""
+    mask = _recalled(node, segmentId, grid) or _read(node, segmentId, grid)
+    _remember(node, segmentId, grid, mask)
+    return mask
+
+
+def _stamp(node: Node, segmentId: str, grid: Grid) -> object:
+    segment = node.GetSegmentation().GetSegment(segmentId)
+    image = segment.GetRepresentation(LABELMAP)
+    return image and image.GetMTime(), segment.GetLabelValue(), grid.ijkToRas.tobytes()
+
+
+def _recalled(node: Node, segmentId: str, grid: Grid) -> Mask | None:
+    stamp, mask = _masks.get(node.GetID(), {}).get(segmentId, (None, None))
+    return mask if stamp == _stamp(node, segmentId, grid) else None
+
+
+def _remember(node: Node, segmentId: str, grid: Grid, mask: Mask) -> None:
+    _masks[node.GetID()] = own = _masks.pop(node.GetID(), {})
+    own[segmentId] = _stamp(node, segmentId, grid), mask
+    for stale in list(_masks)[:-MOST_REMEMBERED]:
+        del _masks[stale]
+
+
+def _read(node: Node, segmentId: str, grid: Grid) -> Mask:
     segment = node.GetSegmentation().GetSegment(segmentId)
     image = segment.GetRepresentation(LABELMAP)
     if image is None or image.IsEmpty() or image.GetPointData().GetScalars() is None:
@@ -76,19 +110,36 @@ def readMask(node: Node, segmentId: str, grid: Grid) -> Mask:
 
 
 def writeMask(node: Node, segmentId: str, mask: Mask, grid: Grid) -> None:
-    segmentation = node.GetSegmentation()
-    # In a layer of its own, a segment cannot overwrite another.
-    segmentation.SeparateSegmentLabelmap(segmentId)
+    """Only the voxels that differ are written, as by a brush. No other segment changes."""
+    segmentation, logic = node.GetSegmentation(), slicer.vtkSlicerSegmentationsModuleLogic
+    before = readMask(node, segmentId, grid)
+    known = {each: _recalled(node, each, grid) for each in segmentNames(node)}
     if mask.isEmpty:
+        segmentation.SeparateSegmentLabelmap(segmentId)
         segmentation.ClearSegment(segmentId)
-        return
+    elif before.isEmpty:
+        # In a layer of its own, which takes no time, a segment cannot overwrite another.
+        segmentation.GetSegment(segmentId).AddRepresentation(LABELMAP, slicer.vtkOrientedImageData())
+        _write(node, segmentId, mask, grid, logic.MODE_REPLACE)
+    else:
+        for part, mode in zip(mask.differences(before), (logic.MODE_MERGE_MAX, logic.MODE_MERGE_MIN)):
+            if not part.isEmpty:
+                _write(node, segmentId, part, grid, mode)
+    for each, same in {**known, segmentId: mask}.items():
+        if same:
+            _remember(node, each, grid, same)
+
+
+def _write(node: Node, segmentId: str, mask: Mask, grid: Grid, mode: int) -> None:
+    logic = slicer.vtkSlicerSegmentationsModuleLogic
     grid, mask = _inReferenceOrder(node, grid, mask)
-    image = slicer.vtkOrientedImageData()
-    image.SetExtent([end for part in mask.box for end in (part.start, part.stop - 1)])
+    image, extent = slicer.vtkOrientedImageData(), [end for part in mask.box for end in (part.start, part.stop - 1)]
+    image.SetExtent(extent)
     image.SetImageToWorldMatrix(matrixFromArray(grid.ijkToRas))
     image.AllocateScalars(vtk.VTK_UNSIGNED_CHAR, 1)
-    vtk_to_numpy(image.GetPointData().GetScalars())[:] = mask.inside.ravel(order="F")
-    if not slicer.vtkSlicerSegmentationsModuleLogic.SetBinaryLabelmapToSegment(image, node, segmentId):
+    voxels = ~mask.inside if mode == logic.MODE_MERGE_MIN else mask.inside
+    vtk_to_numpy(image.GetPointData().GetScalars())[:] = voxels.ravel(order="F")
+    if not logic.SetBinaryLabelmapToSegment(image, node, segmentId, mode, extent):
         raise SegBananaError(f"Slicer could not update {node.GetName()}. Press Undo, and run into a new segmentation.")
 
 

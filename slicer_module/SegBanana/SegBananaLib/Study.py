@@ -11,30 +11,37 @@ from . import Views
 from .Case import Case, Guidance
 from .Client import TRANSFER_S, caseRoute
 from .Connection import Connection, checksum
+from .Drafts import Drafts
 from .Errors import Cancelled, Conflict, SegBananaError, ServerError
 from .Grid import Grid
+from .Jobs import Outcome
 from .Labels import nameKey
 from .Nrrd import decodeLabels, encodeLabels
 from .Record import Record
+from .Running import land
 from .Segments import checkEditable, findSegment, newSegmentation, writeMask
 from .Task import Steps, Task
 from .Volumes import loadVolume
 
 
-def openCase(task: Task, connection: Connection, caseId: str | None) -> Steps:
-    """Load the scan with its submitted label, or else with its stored prediction and diagnosis."""
+def openCase(task: Task, connection: Connection, drafts: Drafts, caseId: str | None) -> Steps:
+    """Load the scan with its draft, or with its submitted label, or else with its stored prediction and diagnosis."""
     client = connection.client
     taking = "/next" if caseId is None else caseRoute(caseId) + "/hold"
     described = yield lambda: client.call("POST", taking, seconds=TRANSFER_S)
     route, grid = caseRoute(described["case"]), Grid.fromJson(described["geometry"])
     task.report(f"Fetching {described['case']}")
     image = yield lambda: client.download(route + "/image")
+    files = enumerate(described.get("sequences", ()))
+    sequences = yield lambda: {name: client.download(f"{route}/sequences/{number}") for number, name in files}
+    draft = yield lambda: drafts.read(connection.study, described["case"])
     isLabelled = described["labelled"]  # a deleted label keeps its versions
     stored = "/label" if isLabelled else "/prediction" if described["prediction"] else None
     labels = (yield lambda: decodeLabels(client.download(f"{route}{stored}"), grid)) if stored else []
     yield from connection.refresh()
+    notes = []
     if described["held_by"] not in (None, connection.capabilities["user"]):
-        task.warning = f"{described['held_by']} is working on {described['case']} too."
+        notes.append(f"{described['held_by']} is working on {described['case']} too.")
     submitted: dict[str, Any] = {}
     if isLabelled:
         coverages = {each["version"]: each["coverage"] for each in described["versions"]}
@@ -48,13 +55,23 @@ def openCase(task: Task, connection: Connection, caseId: str | None) -> Steps:
     record.grid = grid
     connection.note(record, described, described["version"], submitted)
     case = Case(volume, newSegmentation(volume))
-    if stored == "/prediction":
-        report = described["prediction"]["report"]
-        asked, doubtBelow = {"labels": list(report["labels"]), "target": ""}, connection.capabilities["doubt_below"]
-        case.apply(labels, report, Guidance(), None, asked=asked, doubtBelow=doubtBelow)
+    if draft and draft.facts["case"]["checksum"] == checksum(volume):
+        draft.restore(case)
+        notes.append("Your draft is back.")
+        if draft.facts["case"]["version"] != described["version"]:
+            notes.append(f"{described['versions'][-1]['author']} has submitted a label since.")
+    elif stored == "/prediction":
+        outcome = Outcome(labels, described["prediction"]["report"], route + stored)
+        asked = {"labels": list(outcome.report["labels"]), "target": ""}
+        yield from land(connection, case, outcome, Guidance(), None, asked=asked, stored=True)
     else:
         for label in labels:
             writeMask(case.segmentation, case.addSegment(label), label.mask, case.grid)
+    for name, content in sequences.items():
+        volume.AddNodeReferenceID(Views.SEQUENCE, loadVolume(content, name, name.partition(".")[0], None).GetID())
+    drafts.settle(Case(volume, case.segmentation))
+    connection.prepare({"case": described["case"]})
+    task.warning = " ".join(notes)
     Views.show(volume)
     return volume, case.segmentation
 

@@ -12,6 +12,7 @@ import time
 from collections.abc import Callable, Generator
 from concurrent.futures import Future
 from dataclasses import dataclass
+from functools import lru_cache
 from typing import Any
 
 import qt
@@ -66,6 +67,7 @@ class Task:
     def wait(self) -> Any:
         """For scripts: the result, or the error raised. Slicer keeps drawing meanwhile."""
         while not self.done:
+            time.sleep(GIL_PAUSE_S)
             self.poll()
             slicer.app.processEvents()
         if self.error:
@@ -73,8 +75,6 @@ class Task:
         return self.result
 
     def poll(self) -> None:
-        # PythonQt's idle event loop keeps the GIL. Without this pause the thread would hardly run.
-        time.sleep(GIL_PAUSE_S)
         if self.done:
             return
         future = self._future
@@ -109,7 +109,30 @@ class Task:
             listener(self)
 
 
+class _Pump:
+    """Lets threads run for as long as there are any. That is also after a task has ended, as it does at Cancel."""
+
+    def __init__(self) -> None:
+        self.threads: list[threading.Thread] = []
+        self.timer = qt.QTimer()
+        self.timer.timeout.connect(lambda: self.tick())
+
+    def tick(self) -> None:
+        # PythonQt's idle event loop keeps the GIL. Without this pause the threads would hardly run.
+        time.sleep(GIL_PAUSE_S)
+        self.threads = [each for each in self.threads if each.is_alive()]
+        if not self.threads:
+            self.timer.stop()
+
+
+@lru_cache(maxsize=1)
+def pump() -> _Pump:
+    return _Pump()
+
+
 def inBackground(function: Callable[[], Any], future: Future[Any]) -> None:
+    """Call this on the main thread."""
+
     def work() -> None:
         try:
             future.set_result(function())
@@ -117,4 +140,7 @@ def inBackground(function: Callable[[], Any], future: Future[Any]) -> None:
             future.set_exception(error)
 
     # A daemon, so that a stalled server cannot keep Slicer from closing.
-    threading.Thread(target=work, name="SegBanana", daemon=True).start()
+    thread = threading.Thread(target=work, name="SegBanana", daemon=True)
+    thread.start()
+    pump().threads.append(thread)
+    pump().timer.start(TICK_MS)

@@ -12,6 +12,7 @@ from .Volumes import Node, arrayFromMatrix, ijkFromWorld, worldFromIjk
 
 PARALLEL = 0.99
 """The cosine above which a view shows one of the scan's slices, rather than a cut through several."""
+SEQUENCE = "SegBanana.Sequence"
 
 
 def sliceNodes() -> list[Node]:
@@ -24,7 +25,28 @@ def show(volume: Node) -> None:
         view.RotateToVolumePlane(volume)
     composites = slicer.util.getNodesByClass("vtkMRMLSliceCompositeNode")
     if all(volume.GetID() not in (each.GetBackgroundVolumeID(), each.GetForegroundVolumeID()) for each in composites):
-        slicer.util.setSliceViewerLayers(background=volume, fit=True)
+        slicer.util.setSliceViewerLayers(background=volume, foreground=None, fit=True)
+
+
+def sequences(volume: Node) -> list[Node]:
+    """The scan, and the others of its case."""
+    others = (volume.GetNthNodeReference(SEQUENCE, n) for n in range(volume.GetNumberOfNodeReferences(SEQUENCE)))
+    return [volume, *filter(None, others)]
+
+
+def showSequence(volume: Node, sequence: Node) -> None:
+    """Over the scan, which stays in the background for Segment Editor."""
+    slicer.util.setSliceViewerLayers(volume, None if sequence is volume else sequence, foregroundOpacity=1)
+
+
+def showSurface(segmentation: Node, shown: bool) -> None:
+    if not shown:
+        segmentation.RemoveClosedSurfaceRepresentation()
+        return
+    segmentation.CreateClosedSurfaceRepresentation()
+    layout = slicer.app.layoutManager()
+    for number in range(layout.threeDViewCount):
+        layout.threeDWidget(number).threeDView().resetFocalPoint()
 
 
 def jump(volume: Node, grid: Grid, ijk: Sequence[float]) -> None:

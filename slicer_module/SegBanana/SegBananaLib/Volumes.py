@@ -75,7 +75,7 @@ def boxOf(roi: Node, volume: Node, grid: Grid) -> Box:
     return tuple(slice(int(a), int(b) + 1) for a, b in zip(first, last))
 
 
-def loadVolume(content: bytes, fileName: str, name: str, grid: Grid) -> Node:
+def loadVolume(content: bytes, fileName: str, name: str, grid: Grid | None) -> Node:
     """Add a downloaded scan to the scene. `grid` is where the server says it lies."""
     scene = slicer.mrmlScene
     ending = "".join(Path(fileName).suffixes[-2 if fileName.lower().endswith(".gz") else -1 :])
@@ -88,7 +88,7 @@ def loadVolume(content: bytes, fileName: str, name: str, grid: Grid) -> Node:
         raise SegBananaError(f"Slicer cannot read {fileName}. Convert it to NRRD in the study's folder.")
     scene.RemoveNode(volume.GetStorageNode())  # its file is gone, so saving the scene must write a new one
     volume.StorableModified()
-    if not gridOf(volume).isReorderOf(grid):
+    if grid and not gridOf(volume).isReorderOf(grid):
         scene.RemoveNode(volume)
         raise SegBananaError(f"Slicer and the server place {fileName} differently. Convert it to NRRD in the study.")
     return volume

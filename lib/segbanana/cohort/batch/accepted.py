@@ -7,7 +7,6 @@ from pathlib import Path
 from segbanana.cohort.batch.job import Case, Job
 from segbanana.cohort.batch.model import model_of
 from segbanana.cohort.batch.state import Accepted
-from segbanana.cohort.measurements import label_rows
 from segbanana.datasets.case import SupportCase
 from segbanana.datasets.case_reading import read_case
 from segbanana.datasets.coverage import coverage_path
@@ -20,6 +19,7 @@ from segbanana.imaging.io.endings import READABLE, stem_of
 from segbanana.imaging.labels import name_key
 from segbanana.imaging.segmentation import Segmentation
 from segbanana.imaging.volume import Volume
+from segbanana.report.measurements import label_rows
 from segbanana.report.pictures import thumbnail
 
 OLDER = "An older label of this scan, {}, differs and was not measured."

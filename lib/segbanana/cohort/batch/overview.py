@@ -13,11 +13,11 @@ from segbanana.cohort.batch.job import Case, Job
 from segbanana.cohort.batch.methods import methods
 from segbanana.cohort.batch.model import model_of
 from segbanana.cohort.batch.state import CASES, Folder, Record
-from segbanana.cohort.batch.table import Standing, flag_outliers
-from segbanana.cohort.measurements import Row
+from segbanana.cohort.batch.table import Standing
 from segbanana.datasets.folder import read_supports
 from segbanana.errors import ModelError, SegBananaError
 from segbanana.quality.volumes import VolumeErrors
+from segbanana.report.measurements import Row, flag_outliers
 from segbanana.report.schema import DOUBT_BELOW
 from segbanana.report.summary import intervals_rest_on
 from segbanana.session.held_out import known_errors

@@ -9,13 +9,13 @@ from segbanana.cohort.batch.job import Case, Job
 from segbanana.cohort.batch.model import model_of
 from segbanana.cohort.batch.state import OWN_SUPPORT, OWN_TRAINING, FrameSummary, Method, Record, Saved
 from segbanana.cohort.corrections import as_segmented
-from segbanana.cohort.measurements import label_rows
 from segbanana.datasets.folder import read_supports
 from segbanana.errors import InputError
 from segbanana.imaging.identity import masks_id, scan_id
 from segbanana.imaging.io import read_segmentation
 from segbanana.imaging.io.labelmaps import has_frames
 from segbanana.imaging.volume import Volume
+from segbanana.report.measurements import label_rows
 from segbanana.report.pictures import thumbnail
 from segbanana.report.schema import doubtful_slices, review_gain
 from segbanana.session.outputs import Outputs

@@ -1,26 +1,15 @@
 """One table for a study: each label as a person left it, or else as it was predicted, with its interval."""
 
-from collections import defaultdict
-from collections.abc import Sequence
 from dataclasses import dataclass
-
-import numpy as np
 
 from segbanana.cohort.batch.job import Case
 from segbanana.cohort.batch.state import CASES, OWN_SUPPORT, OWN_TRAINING, FrameSummary, Record, Saved
-from segbanana.cohort.measurements import COLUMNS as MEASURED
-from segbanana.cohort.measurements import Row
 from segbanana.imaging.labels import name_key
 from segbanana.quality.volumes import VolumeErrors
+from segbanana.report.measurements import STUDY_COLUMNS, STUDY_SCHEMA, Row
 from segbanana.report.schema import DOUBT_BELOW
 
-COLUMNS = (*MEASURED, "status", "quality", "calibrated", "labelmap", "source", "note", "schema")
-COLUMNS += ("made_by", "review", "volume_low_ml", "volume_high_ml", "held_out_cases", "outlier")  # type: ignore[assignment]
-SCHEMA = 1
 CHECKED = "SegBanana checked this mask, and did not make it."
-LEAST_FOR_OUTLIERS, FENCE = 6, 1.5
-LEAST_QUARTILE_RANGE = 0.05
-"""Of log volumes. Among nearly equal ones, a few percent make no outlier."""
 _ORDER = ("failed", "partial", "done", "corrected", "accepted", "waiting")
 
 
@@ -77,7 +66,7 @@ class Standing:
             for row in record.accepted.rows:
                 made = {"made_by": "model" if row["review"] == "unchanged" else "person"}
                 rows[row["frame"], name_key(row["label"])] = row | made | {"note": record.accepted.note}
-        return [dict.fromkeys(COLUMNS) | shared | row | {"schema": SCHEMA} for row in rows.values() or [{}]]
+        return [dict.fromkeys(STUDY_COLUMNS) | shared | row | {"schema": STUDY_SCHEMA} for row in rows.values() or [{}]]
 
     def _own_rows(self, known: VolumeErrors) -> list[Row]:
         """Of the labelmap in the batch's own folder."""
@@ -107,18 +96,3 @@ class Standing:
                     rating |= {"volume_low_ml": ends[0], "volume_high_ml": ends[1], "held_out_cases": count}
             rows.append(row | shared | rating)
         return rows
-
-
-def flag_outliers(rows: Sequence[Row]) -> None:
-    """By Tukey's fences on the logs of each label's volumes. Where the label is rarely absent, so is an absent one."""
-    groups = defaultdict[object, list[Row]](list)
-    for row in rows:
-        if row["volume_ml"] is not None:
-            groups[row["frame"], name_key(row["label"])].append(row)
-    for group in groups.values():
-        if len(present := [row["volume_ml"] for row in group if row["volume_ml"]]) >= LEAST_FOR_OUTLIERS:
-            low, high = np.percentile(np.log(present), [25, 75])
-            reach = FENCE * max(high - low, LEAST_QUARTILE_RANGE)
-            for row in (row for row in group if row["volume_ml"] or 4 * len(present) > 3 * len(group)):
-                ml = row["volume_ml"]
-                row["outlier"] = "small" if ml < np.exp(low - reach) else "large" if ml > np.exp(high + reach) else None

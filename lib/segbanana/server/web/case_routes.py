@@ -2,18 +2,24 @@
 
 from typing import Annotated, Any
 
+import nrrd
+import numpy as np
 from fastapi import APIRouter, Form, Response, UploadFile
 from fastapi.responses import FileResponse
 
 from segbanana.imaging.io import read_volume, segments, split_ending
 from segbanana.report.schema import Report
 from segbanana.server.datastore import FINAL
+from segbanana.server.finished import doubts_in
 from segbanana.server.messages import NewCase, SecondReader, Submission, parse
 from segbanana.server.replies import Refusal
 from segbanana.server.service import Service
+from segbanana.server.sources import self_contained
 from segbanana.server.submitting import submit
 from segbanana.server.web.login import Annotator, AnyUser
 from segbanana.server.web.shared import Served, geometry, received, segmentation_reply
+from segbanana.server.worklist import table, worklist
+from segbanana.tables import csv_bytes
 
 router = APIRouter(tags=["SegBanana"])
 
@@ -23,6 +29,16 @@ def next_case(service: Served, user: AnyUser) -> dict[str, Any]:
     if not (case := service.next_case(user)):
         raise Refusal(404, "No case is left: each is labelled, or someone is working on it. Add scans to the study.")
     return describe_case(service, user, case)
+
+
+@router.get("/cases")
+def list_cases(service: Served, user: AnyUser) -> dict[str, Any]:
+    return {"cases": worklist(service, user)}
+
+
+@router.get("/table")
+def volume_table(service: Served, user: AnyUser) -> Response:
+    return Response(csv_bytes(table(service, user)), media_type="text/csv")
 
 
 @router.post("/cases")
@@ -43,6 +59,7 @@ def describe_case(service: Served, user: AnyUser, case: str) -> dict[str, Any]:
     return {
         "case": case,
         "file": case + split_ending(image.name)[1],
+        "sequences": [path.name for path in datastore.sequences(case)],
         "geometry": geometry(read_volume(image).grid),
         "held_by": None if reader == user else service.holds.holder(case),
         "second_reader": reader and {"user": reader, "submitted": bool(datastore.second.history.versions(case))},
@@ -80,6 +97,20 @@ def release_case(service: Served, user: AnyUser, case: str) -> dict[str, Any]:
 def case_image(service: Served, user: AnyUser, case: str) -> Response:
     image = service.study.image(case)
     return FileResponse(image, media_type="application/octet-stream", filename=case + split_ending(image.name)[1])
+
+
+@router.get("/cases/{case}/sequences/{number}")
+def case_sequence(service: Served, user: AnyUser, case: str, number: int) -> Response:
+    service.study.image(case)
+    if not 0 <= number < len(files := service.study.datastore.sequences(case)):
+        raise Refusal(404, f"{case} has no such sequence. Its description lists those that it has.")
+    return FileResponse(self_contained(files[number]), media_type="application/octet-stream")
+
+
+@router.get("/cases/{case}/prediction/doubts")
+def case_doubts(service: Served, user: AnyUser, case: str) -> dict[str, Any]:
+    case_errors(service, user, case)  # which refuses where there is none
+    return doubts_in(np.atleast_3d(nrrd.read(str(service.predictions.error_map(case)))[0]))
 
 
 @router.get("/cases/{case}/prediction")

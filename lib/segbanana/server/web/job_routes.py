@@ -2,7 +2,7 @@
 
 import uuid
 from collections import Counter
-from dataclasses import dataclass
+from contextlib import suppress
 from functools import partial
 from pathlib import Path
 from typing import Annotated, Any
@@ -10,18 +10,17 @@ from typing import Annotated, Any
 from fastapi import APIRouter, Form, Response, UploadFile
 
 from segbanana import __version__
+from segbanana.errors import InputError
 from segbanana.imaging.io import read_volume, segments
-from segbanana.imaging.io.writing import encode_error_maps
+from segbanana.imaging.terminology import standard_colour
 from segbanana.report.schema import DOUBT_BELOW
-from segbanana.report.serialise import to_json, with_warnings
+from segbanana.server.finished import Finished
 from segbanana.server.messages import JobRequest, Scan, parse
 from segbanana.server.replies import Refusal
 from segbanana.server.service import Run, Service
 from segbanana.server.sources import Upload
 from segbanana.server.web.login import AnyUser
 from segbanana.server.web.shared import Served, geometry, received, segmentation_reply
-from segbanana.session.result import Result
-from segbanana.session.trajectories.writing import export_files, zipped
 
 router = APIRouter(tags=["SegBanana"])
 
@@ -32,13 +31,14 @@ def capabilities(service: Served, user: AnyUser) -> dict[str, Any]:
     shown = Counter(name for case in supports.cases for name in case.coverage if case.segmentation.masks[name].count)
     return {
         "api": 1,
+        "api_revision": 2,
         "version": __version__,
         "user": user,
         "engines": [{"name": engine, "hosted": policy.is_hosted(engine)} for engine in policy.engines],
         "default_engine": policy.engines[0],
         "max_cost": policy.max_cost,
         "labels": [
-            {"name": label.name, "value": label.value, "colour": label.display_colour, "supports": shown[label.name]}
+            {"name": label.name, "value": label.value, "colour": standard_colour(label), "supports": shown[label.name]}
             for label in supports.labels
         ],
         "labels_fixed": bool(service.study.fixed_labels()),
@@ -69,8 +69,10 @@ def start_job(
 ) -> dict[str, Any]:
     order = parse(JobRequest, request)
     scan, files = _scan(service, order, user), [received(service, each) if each else None for each in (drawn, initial)]
-    run = Run(order, scan, order.case, files[0], initial=files[1])
-    finish = partial(_encoded, trajectories=order.trajectories)
+    if (order.initial_is in ("checked", "mine")) != bool(initial) and order.initial_is:
+        raise InputError('Send the file initial with initial_is "checked" or "mine", and none with "prediction".')
+    run = Run(order, scan, order.case, files[0], initial=files[1], initial_is=order.initial_is)
+    finish = partial(Finished.of, trajectories=order.trajectories)
     job = service.start(run, user, finish, session=order.session or uuid.uuid4().hex)
     if order.case:
         service.hold(order.case, user)
@@ -94,19 +96,23 @@ def cancel_job(service: Served, user: AnyUser, job: str) -> dict[str, Any]:
     return service.jobs.describe(found)
 
 
-@dataclass(frozen=True)
-class _Finished:
-    """Finished jobs are kept for an hour, so they hold no scan."""
-
-    segmentation: bytes
-    report: bytes
-    errors: bytes
-    trajectories: bytes
-
-
 @router.get("/jobs/{job}/segmentation")
 def job_segmentation(service: Served, user: AnyUser, job: str) -> Response:
-    return segmentation_reply(_result(service, job, user).segmentation)
+    return segmentation_reply(segments.encode(_result(service, job, user).segmentation))
+
+
+@router.get("/jobs/{job}/changes")
+def job_changes(service: Served, user: AnyUser, job: str, since: str = "") -> dict[str, Any]:
+    result, earlier = _result(service, job, user), None
+    with suppress(Refusal):  # it has expired, so everything is sent
+        earlier = _result(service, since, user)
+    earlier = earlier if earlier and earlier.segmentation.grid.matches(result.segmentation.grid) else None
+    return {"since": earlier and since, "labels": result.changes(earlier)}
+
+
+@router.get("/jobs/{job}/doubts")
+def job_doubts(service: Served, user: AnyUser, job: str) -> dict[str, Any]:
+    return _result(service, job, user).doubts()
 
 
 @router.get("/jobs/{job}/report")
@@ -116,7 +122,7 @@ def job_report(service: Served, user: AnyUser, job: str) -> Response:
 
 @router.get("/jobs/{job}/errors")
 def job_errors(service: Served, user: AnyUser, job: str) -> Response:
-    return Response(_result(service, job, user).errors, media_type="application/octet-stream")
+    return Response(_result(service, job, user).error_map(), media_type="application/octet-stream")
 
 
 @router.get("/jobs/{job}/trajectories")
@@ -130,16 +136,7 @@ def _scan(service: Service, named: Scan, user: str) -> Path | Upload:
     return service.study.image(named.case) if named.volume is None else service.volumes.get(named.volume, user)
 
 
-def _encoded(result: Result, trajectories: bool) -> _Finished:
-    return _Finished(
-        segments.encode(result.segmentation),
-        to_json(with_warnings(result.report, ())),
-        encode_error_maps([result.error_percent()], result.volume),
-        zipped(export_files(result)) if trajectories else b"",
-    )
-
-
-def _result(service: Service, id: str, user: str) -> _Finished:
+def _result(service: Service, id: str, user: str) -> Finished:
     job = service.jobs.find(id, user)
     if job.state != "done":
         remedy = "Poll until it is done." if job.state in ("queued", "running") else job.error or "Run it again."

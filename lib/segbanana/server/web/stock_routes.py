@@ -6,12 +6,15 @@ who sent it.
 
 import json
 import re
+import shutil
 import threading
 from pathlib import Path
 from typing import Annotated, Any, Literal
 
+from anyio import from_thread
 from fastapi import APIRouter, BackgroundTasks, Body, Form, Request, UploadFile
 from monailabel.endpoints import datastore as datastore_routes
+from monailabel.endpoints import logs as logs_routes
 from monailabel.endpoints.infer import send_response
 from monailabel.endpoints.proxy import proxy_dicom
 from monailabel.interfaces.utils.app import app_instance
@@ -23,7 +26,7 @@ from segbanana.server.datastore import FINAL
 from segbanana.server.replies import Refusal
 from segbanana.server.sources import Upload, self_contained
 from segbanana.server.submitting import submit
-from segbanana.server.task import MODEL
+from segbanana.server.task import MODEL, STRATEGY
 from segbanana.server.web.login import Admin, Annotator, AnyUser, stock_name
 from segbanana.server.web.shared import Served, received
 
@@ -37,6 +40,7 @@ _starting_batch = threading.Lock()
 def infer(
     service: Served,
     user: AnyUser,
+    request: Request,
     background_tasks: BackgroundTasks,
     model: str,
     image: str = "",
@@ -57,7 +61,15 @@ def infer(
     drawn = None
     try:
         drawn = received(service, label) if label else None
-        labelmap, report = task.run(scan, case, drawn, options, stock_name(user, options))
+        labelmap, report = task.run(
+            scan,
+            case,
+            drawn,
+            options,
+            stock_name(user, options),
+            sends_names=output != "image",
+            is_abandoned=lambda: from_thread.run(request.is_disconnected),
+        )
     finally:
         for upload in (scan, drawn):
             if isinstance(upload, Upload):
@@ -102,6 +114,21 @@ def get_label(service: Served, user: AnyUser, label: str, tag: str) -> Any:
     return datastore_routes.download_label(label, tag)
 
 
+@router.put("/datastore/image/info")
+def put_image_info(service: Served, user: Annotator, image: str, info: _Params = "{}") -> Any:
+    service.study.image(image)
+    service.study.datastore.update_image_info(image, _parse(info) | {"user": user})
+    return {}
+
+
+@router.put("/datastore/label/info")
+def put_label_info(service: Served, user: Annotator, label: str, tag: str, info: _Params = "{}") -> Any:
+    if not service.study.datastore.get_label_uri(label, tag):
+        raise Refusal(404, "The study has no label with that id and tag. /datastore/?output=all lists them.")
+    service.study.datastore.update_label_info(label, tag, _parse(info) | {"user": user})
+    return {}
+
+
 @router.delete("/datastore/")
 @router.delete("/datastore/image")
 def remove_image(user: Admin, id: str) -> Any:
@@ -116,6 +143,7 @@ def remove_label(user: Admin, id: str, tag: str) -> Any:
 @router.post("/activelearning/{strategy}")
 def next_sample(service: Served, user: AnyUser, strategy: str, params: _JsonParams = None) -> Any:
     instance = app_instance()
+    strategy = STRATEGY if strategy == "random" else strategy  # which OHIF asks for, whatever is on offer
     if strategy not in (strategies := instance.info()["strategies"]):
         raise Refusal(404, f"There is no strategy {strategy!r}. Use {' or '.join(strategies)}.")
     sample = instance.next_sample({"strategy": strategy, "user": stock_name(user, params or {})})
@@ -171,6 +199,13 @@ def not_offered(user: AnyUser) -> Any:
     raise Refusal(
         404, f"SegBanana takes no scoring task and no model file. Use /batch/infer/{MODEL} or /train/{MODEL}."
     )
+
+
+@router.get("/logs/gpu")
+async def gpu_state(user: Admin) -> Any:
+    if not shutil.which("nvidia-smi"):
+        raise Refusal(404, "This server has no NVIDIA GPU to report on. `segbanana doctor` says what it runs on.")
+    return await logs_routes.gpu_info()
 
 
 @router.post("/proxy/dicom/{path:path}")

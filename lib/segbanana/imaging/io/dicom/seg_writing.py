@@ -16,6 +16,7 @@ from segbanana.imaging.io.dicom.stacks import Stack
 from segbanana.imaging.io.raster import Header, Unusable
 from segbanana.imaging.labels import Label
 from segbanana.imaging.segmentation import Segmentation
+from segbanana.imaging.terminology import TISSUE, Code, standard_colour, term_of
 from segbanana.imaging.volume import Volume
 
 _COPIED = (
@@ -172,10 +173,15 @@ def _name(label: Label) -> str:
 def _description(number: int, label: Label) -> Any:
     import highdicom
 
-    # A name is free text, so no more exact code can be claimed.
-    tissue = highdicom.sr.CodedConcept("85756007", "SCT", "Tissue")
+    def coded(code: Code) -> Any:
+        return highdicom.sr.CodedConcept(code.value, "SCT", code.meaning)
+
+    term = term_of(label.name)
+    category, kind = map(coded, (term.category, term.type) if term else (TISSUE, TISSUE))
+    if term and term.side:
+        kind.SegmentedPropertyTypeModifierCodeSequence = [coded(term.side)]
     family = highdicom.sr.CodedConcept("123110", "DCM", "Artificial Intelligence")
     algorithm = highdicom.AlgorithmIdentificationSequence("SegBanana", family, _version())
-    description = highdicom.seg.SegmentDescription(number, _name(label), tissue, tissue, "SEMIAUTOMATIC", algorithm)
-    description.RecommendedDisplayCIELabValue = cielab.from_rgb(label.display_colour)
+    description = highdicom.seg.SegmentDescription(number, _name(label), category, kind, "SEMIAUTOMATIC", algorithm)
+    description.RecommendedDisplayCIELabValue = cielab.from_rgb(standard_colour(label))
     return description

@@ -1,11 +1,14 @@
-"""The rows of the measurement table, for one frame of a scan. None is a value that cannot be known."""
+"""The rows of the measurement table. None is a value that cannot be known."""
 
+from collections import defaultdict
+from collections.abc import Sequence
 from typing import Any, TypeAlias
 
 import numpy as np
 from numpy.typing import NDArray
 
 from segbanana.imaging.grid import Grid
+from segbanana.imaging.labels import name_key
 from segbanana.imaging.segmentation import Mask, Segmentation
 from segbanana.imaging.slicing import Slicing, acquired_plane
 from segbanana.imaging.volume import Volume
@@ -13,6 +16,14 @@ from segbanana.imaging.volume import Volume
 Row: TypeAlias = dict[str, Any]
 COLUMNS = ("case", "frame", "label", "voxels", "volume_ml", "slices", "mean_area_mm2", "max_area_mm2", "mean_intensity")
 SLICE_COLUMNS = ("case", "frame", "label", "slice_axis", "slice", "voxels", "area_mm2", "mean_intensity")
+STUDY_COLUMNS = (
+    *(*COLUMNS, "status", "quality", "calibrated", "labelmap", "source", "note", "schema"),
+    *("made_by", "review", "volume_low_ml", "volume_high_ml", "held_out_cases", "outlier"),
+)
+STUDY_SCHEMA = 1
+LEAST_FOR_OUTLIERS, FENCE = 6, 1.5
+LEAST_QUARTILE_RANGE = 0.05
+"""Of log volumes. Among nearly equal ones, a few percent make no outlier."""
 
 
 def label_rows(case: str, volume: Volume, segmentation: Segmentation, axis: int | None = None) -> list[Row]:
@@ -45,6 +56,21 @@ def slice_rows(case: str, volume: Volume, segmentation: Segmentation, axis: int 
                 values = (case, volume.frame, label.name, axis, index, count, pixel and pixel * count, total / count)
                 rows.append(dict(zip(SLICE_COLUMNS, values, strict=True)))
     return rows
+
+
+def flag_outliers(rows: Sequence[Row]) -> None:
+    """By Tukey's fences on the logs of each label's volumes. Where the label is rarely absent, so is an absent one."""
+    groups = defaultdict[object, list[Row]](list)
+    for row in rows:
+        if row["volume_ml"] is not None:
+            groups[row["frame"], name_key(row["label"])].append(row)
+    for group in groups.values():
+        if len(present := [row["volume_ml"] for row in group if row["volume_ml"]]) >= LEAST_FOR_OUTLIERS:
+            low, high = np.percentile(np.log(present), [25, 75])
+            reach = FENCE * max(high - low, LEAST_QUARTILE_RANGE)
+            for row in (row for row in group if row["volume_ml"] or 4 * len(present) > 3 * len(group)):
+                ml = row["volume_ml"]
+                row["outlier"] = "small" if ml < np.exp(low - reach) else "large" if ml > np.exp(high + reach) else None
 
 
 def acquired_axis(grid: Grid) -> int:
