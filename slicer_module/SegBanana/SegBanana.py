@@ -21,6 +21,6 @@ class SegBanana(ScriptedLoadableModule):
         parent.contributors = ["SegBanana contributors"]
         parent.helpText = (
             "Segments any structure from a few labelled cases, drawn slices or clicks, and says which slices to check. "
-            "Connect to a server, run, correct the doubtful slices, refine and submit."
+            "The button at the top is always the next step."
         )
         parent.acknowledgementText = "The agent follows the SegBanana paper, arXiv:2609.34235."

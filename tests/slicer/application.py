@@ -12,7 +12,8 @@ import slicer_widgets
 import strict_qt
 from PySide6 import QtCore, QtWidgets
 
-MODULE = Path(__file__).parents[2] / "slicer_module" / "SegBanana"
+MODULE = Path(os.environ.get("SEGBANANA_MODULE") or Path(__file__).parents[2] / "slicer_module" / "SegBanana")
+"""The variable names an unpacked extension, to try that in place of the checkout."""
 
 # The slicer package imports every file in every folder named "slicer" on the path, which would include this one.
 path, sys.path = sys.path, [each for each in sys.path if Path(each).resolve() != Path(__file__).resolve().parents[1]]
@@ -83,6 +84,32 @@ class Editor:
         return SimpleNamespace(setParameter=lambda name, value: None)
 
 
+class SliceWidget:
+    """A slice view's widget and its view, over a real interactor and renderer that never draw."""
+
+    def __init__(self, logic):
+        self.mrmlSliceNode, self._window, self._interactor = (
+            logic.GetSliceNode,
+            vtk.vtkRenderWindow(),
+            vtk.vtkRenderWindowInteractor(),
+        )
+        self._window.AddRenderer(vtk.vtkRenderer())
+
+    def sliceView(self):
+        return SimpleNamespace(
+            interactor=lambda: self._interactor, renderWindow=lambda: self._window, scheduleRender=lambda: None
+        )
+
+    def drag(self, *points_ras):
+        """Press the left button at the first point, move through the rest, and let go."""
+        to_xy = np.linalg.inv(slicer.util.arrayFromVTKMatrix(self.mrmlSliceNode().GetXYToRAS()))
+        pixels = [np.rint(to_xy @ [*each, 1])[:2].astype(int).tolist() for each in points_ras]
+        moves = [("MouseMoveEvent", each) for each in pixels[1:]]
+        for event, pixel in [("LeftButtonPressEvent", pixels[0]), *moves, ("LeftButtonReleaseEvent", pixels[-1])]:
+            self._interactor.SetEventPosition(*pixel)
+            self._interactor.InvokeEvent(event)
+
+
 class Application:
     def __init__(self, folder):
         self.qt = QtWidgets.QApplication.instance() or QtWidgets.QApplication(["slicer", "-platform", "offscreen"])
@@ -92,6 +119,8 @@ class Application:
         QtWidgets.QHBoxLayout(self.window)
         self._add_logics(folder)
         self.views = {name: self._add_view(name, plane) for name, plane in [("Red", "Axial"), ("Green", "Coronal")]}
+        self.widgets = {name: SliceWidget(view) for name, view in self.views.items()}
+        self.folder, self.panels = folder, 0
         slicer.app, slicer.mrmlScene = self, self.scene
         vars(slicer.util).update(
             mainWindow=lambda: self.window,
@@ -116,12 +145,17 @@ class Application:
     def layoutManager(self):
         return SimpleNamespace(
             mrmlSliceLogics=self.logic.GetSliceLogics,
-            sliceWidget=lambda name: SimpleNamespace(mrmlSliceNode=self.views[name].GetSliceNode),
+            sliceWidget=self.widgets.get,
+            sliceViewNames=self.widgets.keys,
+            threeDViewCount=0,
         )
 
-    def open_panel(self):
+    def open_panel(self, home=None):
+        """`home` is where the module keeps its server and its drafts. By default it is a new folder."""
         from SegBanana import SegBananaWidget
 
+        self.panels += 1
+        os.environ["SEGBANANA_HOME"] = str(home or self.folder / f"home {self.panels}")
         frame = qt.QWidget()
         qt.QVBoxLayout(frame)
         self.window.layout().addWidget(frame)
@@ -133,12 +167,13 @@ class Application:
         self.processEvents()
         return self.panel
 
-    def close_panel(self):
+    def close_panel(self, keep_settings=False):
         self.panel.cleanup()
         self.panel.parent.setParent(None)
         self.panel, self.editor = None, Editor()
         self.scene.Clear(0)
-        self.settings.clear()
+        if not keep_settings:
+            self.settings.clear()
         for view, plane in zip(self.views.values(), ("Axial", "Coronal"), strict=True):
             view.GetSliceNode().SetOrientation(plane)
 
@@ -177,13 +212,6 @@ class Application:
         assert segment_id, f"no segment is named {name}"
         return slicer.util.arrayFromSegmentBinaryLabelmap(node, segment_id, volume) > 0
 
-    def place(self, world_ras):
-        """What a mouse click does in place mode."""
-        interaction = self.logic.GetInteractionNode()
-        assert interaction.GetCurrentInteractionMode() == interaction.Place
-        node = self.scene.GetNodeByID(self.logic.GetSelectionNode().GetActivePlaceNodeID())
-        node.AddControlPointWorld(vtk.vtkVector3d(*world_ras))
-
     def _click(self, view, button="Left", start=(0, 0), end=(0, 0), steps=1):
         ras = view.mrmlSliceNode().GetXYToRAS().MultiplyPoint([*start, 0, 1])
         if button == "Left" and self.editor.effect == "Paint":
@@ -194,8 +222,6 @@ class Application:
             voxels = self.voxels(volume, node, name)
             voxels[k, j - 1 : j + 2, i - 1 : i + 2] = True
             self.paint(volume, node, name, voxels)
-        elif button == "Left":
-            self.place(ras[:3])
 
     def _module_widget(self, name):
         editor = SimpleNamespace(editor=self.editor, selectParameterNode=lambda: None)

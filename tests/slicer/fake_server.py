@@ -12,13 +12,17 @@ import numpy as np
 from segbanana.imaging.io import read_segmentation, read_volume, write_segmentation
 from segbanana.imaging.labels import Label
 from segbanana.imaging.segmentation import Mask, Segmentation
+from segbanana.server.finished import Finished, doubts_in
 
 QUALITIES = [None, 0.9, 0.4, 0.8, 0.6, None]
 """By slice, along K."""
 
 
 class FakeServer(ThreadingHTTPServer):
-    """Each label is a square on slices 1 to 4, which moves one voxel along I with each job. Guidance is only noted."""
+    """Each label is a square on slices 1 to 4, which moves one voxel along I with each job. Guidance is only noted.
+
+    It is the released server, unless `revision` is set to 2.
+    """
 
     daemon_threads = True
 
@@ -30,6 +34,7 @@ class FakeServer(ThreadingHTTPServer):
             self.socket = context.wrap_socket(self.socket, server_side=True)
         self.url = f"http{'s' * bool(certificate)}://127.0.0.1:{self.server_port}"
         self.folder, self.volume, self.calls, self.jobs, self.drawn, self.submissions = folder, None, [], [], [], []
+        self.revision, self.results, self.initial = 1, [], []
         self.faults = {}
         """A route's last word → a function of the handler, which answers in its place."""
         self.running, self.closing, self.password, self.token, self.version = False, threading.Event(), None, "t1", 0
@@ -50,6 +55,9 @@ class FakeServer(ThreadingHTTPServer):
         voxels[2 + job : 8 + job, 2 + 4 * number : 8 + 4 * number, 1:5] = True
         return voxels
 
+    def masks(self, names):
+        return {name: Mask.crop(self.square(number, len(self.jobs))) for number, name in enumerate(names)}
+
     def answer(self, word, fields):
         geometry = self.volume and {"shape": self.volume.grid.shape, "ijk_to_lps": self.volume.grid.ijk_to_lps.tolist()}
         if word == "capabilities":
@@ -58,7 +66,13 @@ class FakeServer(ThreadingHTTPServer):
             return 200, {"api": 1, "engines": engines, "labels": labels, "cases": 2, "labelled": 1} | {
                 "max_cost": 0.5,
                 "doubt_below": 0.7,
-            }
+            } | ({"api_revision": 2} if self.revision == 2 else {})
+        if word == "changes":
+            self.results.append(Finished(self._result(), b"", None, False, b""))
+            earlier = self.results[-2] if self.since and len(self.results) > 1 else None
+            return 200, {"since": earlier and "j", "labels": self.results[-1].changes(earlier)}
+        if word == "doubts":
+            return 200, doubts_in(100 * self.square(3, len(self.jobs)))
         if word == "volumes":
             self.volume = read_volume(self._stored("volume.nrrd", fields["file"]))
             return 201, {"volume": "v"}
@@ -67,6 +81,7 @@ class FakeServer(ThreadingHTTPServer):
         if word == "jobs":
             self.jobs.append(json.loads(fields["request"]))
             self.drawn.append(self._masks(fields["drawn"]) if "drawn" in fields else {})
+            self.initial.append(self._masks(fields["initial"]) if "initial" in fields else {})
         if word in ("jobs", "j", "cancel"):
             state = {"job": "j", "session": "s", "state": "running" if self.running else "done", "ahead": 0}
             return 200, state | {"stage": "Segmenting <b>liver</b>", "fraction": 0.4, "seconds_left": 31, "error": None}
@@ -84,7 +99,7 @@ class FakeServer(ThreadingHTTPServer):
         return {name: 6 + 3 * number for number, name in enumerate(self.jobs[-1].get("labels", ["liver"]))}
 
     def _report(self):
-        first, last = self.jobs[-1].get("slices", (0, 5))
+        first, last = self.jobs[-1].get("slices", (0, len(QUALITIES)))
         slices = []
         for index, quality in enumerate(QUALITIES):
             labels = {}
@@ -98,13 +113,16 @@ class FakeServer(ThreadingHTTPServer):
             text = f'Job {len(self.jobs)}: <b>"slice"</b>\t{index}.\nRückfrage 肝'
             slices.append({"index": index, "quality": quality if asked else None, "diagnosis": text, "labels": labels})
         report = {"summary": f"Job {len(self.jobs)}.", "warnings": [], "calibrated": False, "slice_axis": 2}
+        report["provenance"] = {"checked": self.jobs[-1].get("initial_is") == "checked"}
         return report | {"labels": self._labels(), "volumes_ml": {}, "slices": slices}
 
-    def _segmentation(self):
+    def _result(self):
         labels = tuple(Label(name, value, (200, 100, 50)) for name, value in self._labels().items())
-        masks = {label.name: Mask.crop(self.square(n, len(self.jobs))) for n, label in enumerate(labels)}
+        return Segmentation(self.volume.grid, labels, self.masks(list(self._labels())))
+
+    def _segmentation(self):
         path = self.folder / f"result{len(self.calls)}.seg.nrrd"
-        write_segmentation(Segmentation(self.volume.grid, labels, masks), path, self.volume)
+        write_segmentation(self._result(), path, self.volume)
         return path.read_bytes()
 
     def _masks(self, content):
@@ -118,7 +136,10 @@ class FakeServer(ThreadingHTTPServer):
 
 class Handler(BaseHTTPRequestHandler):
     def do_GET(self):
-        server, word, fields = self.server, self.path.rstrip("/").rpartition("/")[2], self._fields()
+        path, _, query = self.path.partition("?")
+        server, word, fields = self.server, path.rstrip("/").rpartition("/")[2], self._fields()
+        if word == "changes":
+            server.since = "since" in parse_qs(query)
         server.calls.append(word)
         if word in server.faults:
             server.faults[word](self)

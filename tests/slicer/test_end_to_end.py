@@ -146,7 +146,7 @@ def test_run_read_the_diagnosis_fix_a_slice_submit_and_the_next_case_is_better(a
         on_server = np.mean([world_ras(stored, ijk[::-1]) for ijk in np.argwhere(voxels)], axis=0)
         in_slicer = matrix.MultiplyPoint([*np.argwhere(app.voxels(volume, node, name)).mean(axis=0)[::-1], 1])
         assert on_server == pytest.approx(in_slicer[:3], abs=1e-3)
-    assert "cases labelled: 1 of 2" in panel.server.section.text
+    assert panel.study.section.text == "Study: 1 of 2 cases labelled"
 
     # The next case is better.
     assert app.press(panel.inputs.nextButton) == ""

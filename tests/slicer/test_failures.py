@@ -65,9 +65,10 @@ def test_cancel_ends_the_task_at_once_and_reaches_the_server(app, fake, volume):
     app.until(lambda: "j" in fake.calls)
     with pytest.raises(SegBananaError, match="still working"):
         app.panel.logic.run(volume, labels=["liver"])
-    app.panel.cancelButton.click()
+    app.panel.status.cancelButton.click()
     assert (app.panel.logic.isBusy, app.panel.message.text) == (False, "Cancelled. Nothing was changed.")
     app.until(lambda: "cancel" in fake.calls)
+    assert Task.pump().timer.active, "the thread that tells the server would starve in Slicer"
     assert segmentations() == []
 
 
@@ -104,7 +105,7 @@ def test_each_tick_releases_the_gil_and_only_yielded_work_leaves_the_main_thread
     pauses = []
     monkeypatch.setattr(Task.time, "sleep", pauses.append)
     task = Task.Task("Testing", steps)
-    task.poll()
+    Task.pump().tick()
     assert pauses == [0.005]
     worker, body = task.wait()
     assert body is threading.main_thread() is not worker

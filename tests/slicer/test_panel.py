@@ -173,8 +173,8 @@ def test_a_slice_can_be_unlocked_and_another_locked(app, fake, volume, result):
 def test_an_edit_during_a_job_is_kept_and_progress_shows(app, fake, volume, result):
     fake.running = True
     app.panel.refineButton.click()
-    app.until(lambda: app.panel.stage.text == "Segmenting <b>liver</b>… about 35 s left")
-    assert app.panel.progressBar.value == 40
+    app.until(lambda: app.panel.status.stage.text == "Segmenting <b>liver</b>… about 35 s left")
+    assert app.panel.status.bar.value == 40
     edited = edit(app, volume, result, 3)
     fake.running = False
     app.until(lambda: not app.panel.logic.isBusy)
@@ -265,16 +265,14 @@ def test_drawn_slices_alone_are_submitted_as_only_those_slices(app, fake, volume
     assert fake.submissions[0][0]["coverage"] == {"cyst": {"axis": 2, "slices": [1, 4]}}
 
 
-def test_clicks_and_boxes_are_sent_as_voxels_under_a_transform(app, fake, volume):
+def test_markups_are_sent_as_voxels_under_a_transform(app, fake, volume):
     shift, correct = np.array([50, -7, 12]), app.panel.correct
     transform = app.scene.AddNewNodeByClass("vtkMRMLLinearTransformNode")
     transform.SetMatrixTransformToParent(slicer.util.vtkMatrixFromArray(np.c_[np.eye(4)[:, :3], [*shift, 1]]))
     volume.SetAndObserveTransformNodeID(transform.GetID())
     correct.label.setEditText("cyst")
     for kind, ijk in [("inside", (4, 5, 2)), ("outside", (15, 20, 3))]:
-        app.press(correct.markButtons[kind])
-        assert [name for name, button in correct.markButtons.items() if button.checked] == [kind]
-        app.place(ras(volume, ijk) + shift)
+        app.panel.logic.marks(volume, "cyst", kind).AddControlPointWorld(vtk.vtkVector3d(*ras(volume, ijk) + shift))
     box = app.panel.logic.marks(volume, "cyst", "box")
     box.SetCenterWorld(ras(volume, (10, 10, 2)) + shift)
     box.SetSize(4.2, 6.5, 0)
@@ -287,8 +285,7 @@ def test_clicks_and_boxes_are_sent_as_voxels_under_a_transform(app, fake, volume
     assert fake.jobs[0]["boxes"] == [{"label": "cyst", "first": [8, 7, 2], "last": [12, 13, 2]}]
     assert np.array_equal(app.voxels(volume, app.panel.inputs.segmentation.currentNode(), "liver"), fake.square(0, 1).T)
 
-    app.press(correct.markButtons["inside"])
-    app.place([900, 0, 0])
+    app.panel.logic.marks(volume, "cyst", "inside").AddControlPoint(900, 0, 0)
     assert "outside the scan" in app.press(app.panel.refineButton)
     app.press(correct.clearButton)
     app.press(app.panel.refineButton)

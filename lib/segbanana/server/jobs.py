@@ -1,5 +1,6 @@
 """A bounded queue with one worker: a run uses every core, and the models are shared."""
 
+import logging
 import threading
 import time
 import uuid
@@ -98,6 +99,7 @@ class Jobs:
         """The job's result, which is then forgotten. Raises Cancelled, or the Refusal that it failed with."""
         while not job.ended.wait(_ASK_SECONDS):
             if is_abandoned():
+                logging.getLogger(__name__).info("Its client has gone, so a job is cancelled.")
                 self.cancel(job)
         with self._changed:
             self._ended.pop(job.id, None)

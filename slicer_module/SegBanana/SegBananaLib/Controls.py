@@ -90,6 +90,24 @@ def form(*rows: tuple[str, Widget]) -> Widget:
     return made
 
 
+def table(titles: list[str]) -> Widget:
+    """Read-only, and selected by the row."""
+    made = qt.QTableWidget(0, len(titles))
+    made.setHorizontalHeaderLabels(titles)
+    made.setEditTriggers(qt.QAbstractItemView.NoEditTriggers)
+    made.setSelectionBehavior(qt.QAbstractItemView.SelectRows)
+    made.setSelectionMode(qt.QAbstractItemView.SingleSelection)
+    made.setShowGrid(False)
+    made.setAlternatingRowColors(True)
+    made.setMinimumHeight(150)
+    made.verticalHeader().hide()
+    made.verticalHeader().setDefaultSectionSize(qt.QFontMetrics(made.font).lineSpacing() + 8)
+    made.horizontalHeader().setStretchLastSection(True)
+    made.horizontalHeader().setHighlightSections(False)
+    made.horizontalHeader().setDefaultAlignment(qt.Qt.AlignLeft)
+    return made
+
+
 def swatch(colour: Any) -> Any:
     pixmap = qt.QPixmap(12, 12)
     pixmap.fill(colour)

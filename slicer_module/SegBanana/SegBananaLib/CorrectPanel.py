@@ -1,8 +1,9 @@
-"""The tools that start or correct a label: Segment Editor, clicks and boxes."""
+"""The tools that start or correct a label: four kinds of mark, and Segment Editor."""
 
 from __future__ import annotations
 
 from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 import qt
@@ -11,45 +12,50 @@ from . import Marks, SegmentEditor
 from .Case import Case
 from .Controls import button, collapsible, column, comboBox, row
 from .Labels import nameKey
+from .Mouse import Mouse
 from .Segments import findSegment
 
-KINDS = {
-    "inside": ("+ Inside", "Click on what belongs to the label."),
-    "outside": ("− Outside", "Click on what does not belong to the label."),
-    "box": ("Box", "Drag a box around the structure."),
+TOOLS = {
+    "click": ("C", "Click in the middle of the structure, or of the error."),
+    "scribble": ("S", "Drag a line along a long or thin error."),
+    "lasso": ("L", "Drag an outline where the image shows no edge."),
+    "box": ("X", "Drag a box around the structure on one slice."),
 }
+"""Segment Editor takes the digits, Q, W, Z, Y and I, and a slice view takes B."""
+SIGN_KEY = "A"
 
 
 class CorrectPanel:
-    def __init__(self, withCase: Callable[..., None], onNewLabel: Callable[[str], None]) -> None:
+    def __init__(self, mouse: Mouse, withCase: Callable[..., None], onNewLabel: Callable[[str], None]) -> None:
         """`withCase(action, needsSegmentation)` calls the action with the chosen case, and shows its errors."""
-        self._onNewLabel = onNewLabel
+        self._mouse, self._onNewLabel = mouse, onNewLabel
         self.label = comboBox()
         self.label.setEditable(True)
         self.label.setInsertPolicy(qt.QComboBox.NoInsert)
-        self.label.lineEdit().setPlaceholderText("Label")
-        self.label.setToolTip("The label to click for. Type a new name to start one.")
-        # Otherwise the next click would still go to the label before.
-        self.label.editTextChanged.connect(lambda *_: self._stopPlacing())
+        self.label.lineEdit().setPlaceholderText("Type a label's name")
+        self.label.setToolTip("The label to mark. Type a new name to start one.")
         self._names: list[str] = []
-        self.markButtons = {
-            kind: button(text, toolTip, lambda kind=kind: withCase(lambda case: self._place(case, kind)))  # type: ignore[misc]
-            for kind, (text, toolTip) in KINDS.items()
+        self.toolButtons = {
+            kind: button(f"{kind.capitalize()} ({key})", toolTip, partial(self._toggleTool, kind))
+            for kind, (key, toolTip) in TOOLS.items()
         }
-        for each in self.markButtons.values():
+        for each in self.toolButtons.values():
             each.setCheckable(True)
-        self.clearButton = button("Clear", "Delete this label's clicks and boxes.", lambda: withCase(self._clear))
+        self.signButton = button("", "Whether a mark adds to the label, or removes from it.", self._toggleSign)
+        self.clearButton = button("Forget marks", "The next run ignores them.", lambda: withCase(self._clear))
         self.editButton = button("Segment Editor", "Draw or erase, then come back.", lambda: withCase(self._edit, True))
         self.undoButton = button(
-            "Undo", "Undo a result or a stroke.", lambda: withCase(lambda case: _editor(case).undo())
+            "Undo", "Undo a mark, a run or a stroke (Ctrl+Z).", lambda: withCase(lambda case: _editor(case).undo())
         )
-        self.redoButton = button("Redo", "", lambda: withCase(lambda case: _editor(case).redo()))
-        marks = row(*self.markButtons.values(), self.clearButton, stretch=None)
-        tools = row(self.label, self.editButton, self.undoButton, self.redoButton)
-        for each in (self.undoButton, self.redoButton):
-            each.setMaximumWidth(60)
-        self._body = column(tools, marks)
-        self.section = collapsible("Draw and click", self._body)
+        self.redoButton = button("Redo", "Ctrl+Y", lambda: withCase(lambda case: _editor(case).redo()))
+        self._body = column(
+            row(self.label, self.signButton),
+            row(*self.toolButtons.values(), stretch=None),
+            row(self.undoButton, self.redoButton, self.clearButton, self.editButton, stretch=None),
+        )
+        self.section = collapsible("Mark and correct", self._body)
+        self.keys = {key: self.toolButtons[kind] for kind, (key, _) in TOOLS.items()}
+        self.keys.update({SIGN_KEY: self.signButton, "Ctrl+Z": self.undoButton, "Ctrl+Y": self.redoButton})
 
     def refresh(self, case: Case | None, names: list[str]) -> None:
         if names != self._names:
@@ -62,27 +68,30 @@ class CorrectPanel:
         self._body.setEnabled(case is not None)
         for each in (self.undoButton, self.redoButton):
             each.setEnabled(bool(case and case.segmentation))
-        placed = Marks.nodeBeingPlaced()
-        for kind, each in self.markButtons.items():
-            each.setChecked(bool(placed and placed.GetAttribute(Marks.KIND) == kind))
+        self.use(self._mouse.kind if case else "")
 
-    def _place(self, case: Case, kind: str) -> None:
-        placed = Marks.nodeBeingPlaced()
-        if placed and placed.GetAttribute(Marks.KIND) == kind:
-            Marks.stopPlacing()
-        else:
-            Marks.startPlacing(Marks.markNode(case.record, self.label.currentText, kind), persistent=kind != "box")
+    def use(self, kind: str) -> None:
+        if kind != self._mouse.kind:
+            self._mouse.use(kind)
+        for name, each in self.toolButtons.items():
+            each.setChecked(name == kind)
+        self.signButton.setText(f"{'+ Adding' if self._mouse.positive else '− Removing'} ({SIGN_KEY})")
 
-    def _stopPlacing(self) -> None:
-        if (placed := Marks.nodeBeingPlaced()) and placed.GetAttribute(Marks.KIND):
-            Marks.stopPlacing()
+    def _toggleTool(self, kind: str) -> None:
+        Marks.stopPlacing()
+        self.use("" if kind == self._mouse.kind else kind)
+        self.toolButtons[kind].setFocus()  # or the next key would be typed into the label's name
+
+    def _toggleSign(self) -> None:
+        self._mouse.positive = not self._mouse.positive
+        self.use(self._mouse.kind)
 
     def _clear(self, case: Case) -> None:
-        self._stopPlacing()
         Marks.clearMarks(case.record, self.label.currentText)
+        case.forgetStrokes(self.label.currentText)
 
     def _edit(self, case: Case) -> None:
-        self._stopPlacing()
+        self.use("")
         name = self.label.currentText.strip()
         segmentId = findSegment(case.segmentation, name)
         if segmentId is None and nameKey(name):

@@ -1,4 +1,4 @@
-"""Clicks and boxes. They are ordinary markups, so they can be dragged, deleted and saved with the scene."""
+"""Clicks and boxes that are markups, which scripts place and saved scenes hold. Every run obeys them."""
 
 from __future__ import annotations
 
@@ -78,25 +78,17 @@ def readMarks(record: Record, label: str) -> tuple[list[dict[str, Any]], list[di
     return clicks, boxes
 
 
-def startPlacing(node: Node, persistent: bool) -> None:
+def startPlacing(node: Node) -> None:
     logic = slicer.app.applicationLogic()
     selection, interaction = logic.GetSelectionNode(), logic.GetInteractionNode()
     selection.SetReferenceActivePlaceNodeClassName(node.GetClassName())
     selection.SetActivePlaceNodeID(node.GetID())
-    interaction.SetPlaceModePersistence(persistent)
+    interaction.SetPlaceModePersistence(False)
     interaction.SetCurrentInteractionMode(interaction.Place)
 
 
 def stopPlacing() -> None:
     slicer.app.applicationLogic().GetInteractionNode().SwitchToViewTransformMode()
-
-
-def nodeBeingPlaced() -> Node | None:
-    logic = slicer.app.applicationLogic()
-    interaction = logic.GetInteractionNode()
-    if interaction.GetCurrentInteractionMode() != interaction.Place:
-        return None
-    return slicer.mrmlScene.GetNodeByID(logic.GetSelectionNode().GetActivePlaceNodeID() or "")
 
 
 def _ofLabel(record: Record, label: str) -> list[Node]:

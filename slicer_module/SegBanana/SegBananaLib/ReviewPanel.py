@@ -2,11 +2,11 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 
 import qt
 
-from .Controls import GRADE_COLOURS, button, collapsible, column, noteStyle, plainLabel, row, showText, swatch
+from .Controls import GRADE_COLOURS, button, collapsible, column, noteStyle, plainLabel, row, showText, swatch, table
 from .Diagnosis import Diagnosis, Row
 
 NEXT_DOUBT = "Ctrl+J"
@@ -35,18 +35,7 @@ class ReviewPanel:
         self.sliceText.setMinimumHeight(62)  # so that the table does not move while scrolling
         card = column(self.sliceTitle, self.sliceText)
         card.layout().setSpacing(0)
-        self.table = qt.QTableWidget(0, 3)
-        self.table.setHorizontalHeaderLabels(["Slice", "Quality", "Diagnosis"])
-        self.table.setEditTriggers(qt.QAbstractItemView.NoEditTriggers)
-        self.table.setSelectionBehavior(qt.QAbstractItemView.SelectRows)
-        self.table.setSelectionMode(qt.QAbstractItemView.SingleSelection)
-        self.table.setShowGrid(False)
-        self.table.setAlternatingRowColors(True)
-        self.table.setMinimumHeight(150)
-        self.table.verticalHeader().hide()
-        self.table.horizontalHeader().setStretchLastSection(True)
-        self.table.horizontalHeader().setHighlightSections(False)
-        self.table.horizontalHeader().setDefaultAlignment(qt.Qt.AlignLeft)
+        self.table = table(["Slice", "Quality", "Diagnosis"])
         self.table.itemSelectionChanged.connect(lambda *_: self._onRowSelected())
         self.nextButton = button(f"Next doubt ({NEXT_DOUBT})", "Works in Segment Editor too.", self.nextDoubt)
         self.lockButton = button(
@@ -82,9 +71,11 @@ class ReviewPanel:
         self.section.setText(
             f"Review: {doubts or 'no'} slice{'s' * (doubts != 1)} to check" + f", {locked} locked" * bool(locked)
         )
-        volumes = ", ".join(f"{name} {ml:,.{0 if ml >= 100 else 1}f} ml" for name, ml in diagnosis.volumesMl.items())
+        volumes = "".join(
+            f"\n{name}: {_volume(ml, diagnosis.intervalsMl.get(name))}" for name, ml in diagnosis.volumesMl.items()
+        )
         meaning = "Quality is the estimated Dice." if diagnosis.calibrated else "Quality only ranks the slices."
-        self.summary.setText(f"{diagnosis.summary} {meaning}" + f"\nAs segmented: {volumes}" * bool(volumes))
+        self.summary.setText(f"{diagnosis.summary} {meaning}{volumes}")
         showText(self.reading, diagnosis.reading)
         showText(self.warnings, "\n".join(diagnosis.warnings))
         self.nextButton.setEnabled(bool(doubts))
@@ -133,3 +124,8 @@ class ReviewPanel:
     def _toggleLock(self) -> None:
         if self.current:
             self._setLocked(self.current.index, not self.current.locked)
+
+
+def _volume(ml: float, interval: Sequence[float] | None) -> str:
+    form = ",.0f" if ml >= 100 else ",.1f" if ml >= 10 else ".2f"
+    return f"{ml:{form}} ml" + (f" (likely {interval[0]:{form}} to {interval[1]:{form}})" if interval else "")

@@ -10,6 +10,7 @@ import slicer
 from . import Marks
 from .Case import Case
 from .Connection import Connection
+from .Consent import HOSTED
 from .Controls import (
     GRADE_COLOURS,
     button,
@@ -27,7 +28,6 @@ from .Controls import (
 )
 from .Labels import nameKey
 
-HOSTED = "The {engine} engine sends pictures of this scan to Google's Gemini service, outside your network."
 LABEL_ROWS = 5
 
 
@@ -38,6 +38,7 @@ class RunPanel:
         onChange: Callable[[], None],
         openCase: Callable[..., None],
         run: Callable[[], None],
+        check: Callable[[], None],
     ) -> None:
         self.volume = nodeSelector(["vtkMRMLScalarVolumeNode", "vtkMRMLVectorVolumeNode"], "", onNodeChosen)
         self.segmentation = nodeSelector(["vtkMRMLSegmentationNode"], "New segmentation", onNodeChosen)
@@ -51,13 +52,16 @@ class RunPanel:
         self.labels.itemChanged.connect(lambda item: self._onTicked(item))
         self.target = lineEdit("Or in words: both kidneys, not the liver")
         self.target.textChanged.connect(lambda *_: onChange())
-        self.regionButton = button("Draw", "Drag a box in a slice view.", self._drawRegion)
+        self.regionButton = button(
+            "Draw", "Click two opposite corners in a slice view, and then adjust its depth.", self._drawRegion
+        )
         self.plane, self.engine = comboBox(), comboBox()
         self.plane.addItems(["auto", "axial", "coronal", "sagittal"])
         self.engine.currentIndexChanged.connect(lambda *_: onChange())
         self.warning = plainLabel()
         self.warning.setStyleSheet(noteStyle(GRADE_COLOURS["doubtful"]))
         self.runButton = button("Run", "Segment the ticked labels and the target.", run)
+        self.checkButton = button("Check", "Check this segmentation for errors. It stays as it is.", check)
         self._ticks: dict[str, bool] = {}
         """By name key, where the user has chosen."""
         self._shown: list[tuple[str, tuple[int, ...], bool]] = []
@@ -71,11 +75,12 @@ class RunPanel:
         self.options = collapsible("Options", options, collapsed=True)
         main = form(
             ("Volume", row(self.volume, self.nextButton)),
-            ("Segmentation", self.segmentation),
+            ("Segmentation", row(self.segmentation, self.checkButton)),
             ("Labels", self.labels),
             ("Target", row(self.target, self.runButton)),
         )
-        self.widget = column(main, self.options, self.warning)
+        self.section = collapsible("Case", column(main, self.options))
+        self.widget = column(self.section, self.warning)
 
     @property
     def names(self) -> list[str]:
@@ -91,6 +96,7 @@ class RunPanel:
 
     def refresh(self, connection: Connection | None, case: Case | None, busy: bool) -> None:
         self._showLabels(connection, case)
+        self.section.text = f"Case: {case.volume.GetName()}".replace("&", "&&") if case else "Case"
         rois = slicer.util.getNodesByClass("vtkMRMLMarkupsROINode")
         self.region.sortFilterProxyModel().hiddenNodeIDs = [roi.GetID() for roi in rois if roi.GetAttribute(Marks.KIND)]
         engines = [each["name"] for each in connection.capabilities["engines"]] if connection else []
@@ -113,6 +119,7 @@ class RunPanel:
         for widget in (self.volume, self.segmentation):
             widget.setEnabled(not busy)
         self.runButton.setEnabled(connection is not None and case is not None and not busy)
+        self.checkButton.setEnabled(self.runButton.enabled and bool(case and case.names))
 
     def _showLabels(self, connection: Connection | None, case: Case | None) -> None:
         """Ticked at first: what was segmented or clicked here, else what the study can segment. Not with a target."""
@@ -155,4 +162,4 @@ class RunPanel:
         roi.CreateDefaultDisplayNodes()
         roi.GetDisplayNode().SetFillVisibility(False)
         self.region.setCurrentNode(roi)
-        Marks.startPlacing(roi, persistent=False)
+        Marks.startPlacing(roi)

@@ -2,6 +2,9 @@
 
 from __future__ import annotations
 
+from typing import Any
+
+import numpy as np
 import slicer
 import vtk
 from vtk.util.numpy_support import vtk_to_numpy
@@ -96,11 +99,8 @@ def _read(node: Node, segmentId: str, grid: Grid) -> Mask:
     if image is None or image.IsEmpty() or image.GetPointData().GetScalars() is None:
         return EMPTY
     # Segments share layers, so only this one's value counts.
-    voxels = vtk_to_numpy(image.GetPointData().GetScalars()).reshape(image.GetDimensions(), order="F")
-    stored = Mask.crop(voxels == segment.GetLabelValue(), image.GetExtent()[::2])
-    matrix = vtk.vtkMatrix4x4()
-    image.GetImageToWorldMatrix(matrix)
-    mask = stored.movedTo(grid, arrayFromMatrix(matrix))
+    voxels, layer = _layer(image)
+    mask = Mask.crop(voxels == segment.GetLabelValue()).movedTo(grid, layer.ijkToRas)
     if mask is None:
         raise SegBananaError(
             f'The segment "{segment.GetName()}" does not lie on the voxels of this volume. '
@@ -114,12 +114,14 @@ def writeMask(node: Node, segmentId: str, mask: Mask, grid: Grid) -> None:
     segmentation, logic = node.GetSegmentation(), slicer.vtkSlicerSegmentationsModuleLogic
     before = readMask(node, segmentId, grid)
     known = {each: _recalled(node, each, grid) for each in segmentNames(node)}
+    # Slicer's IsSharedBinaryLabelmap misses a layer of two segments.
+    layers = list(map(segmentation.GetLayerIndex, known))
+    if before.isEmpty or layers.count(segmentation.GetLayerIndex(segmentId)) > 1:
+        _separate(segmentation.GetSegment(segmentId), before, grid)
+        before = EMPTY
     if mask.isEmpty:
-        segmentation.SeparateSegmentLabelmap(segmentId)
         segmentation.ClearSegment(segmentId)
     elif before.isEmpty:
-        # In a layer of its own, which takes no time, a segment cannot overwrite another.
-        segmentation.GetSegment(segmentId).AddRepresentation(LABELMAP, slicer.vtkOrientedImageData())
         _write(node, segmentId, mask, grid, logic.MODE_REPLACE)
     else:
         for part, mode in zip(mask.differences(before), (logic.MODE_MERGE_MAX, logic.MODE_MERGE_MIN)):
@@ -128,6 +130,28 @@ def writeMask(node: Node, segmentId: str, mask: Mask, grid: Grid) -> None:
     for each, same in {**known, segmentId: mask}.items():
         if same:
             _remember(node, each, grid, same)
+
+
+def _separate(segment: Any, mask: Mask, grid: Grid) -> None:
+    """Empty it, and give it a layer where it cannot overwrite another. Slicer's own way goes through every voxel."""
+    image = segment.GetRepresentation(LABELMAP)
+    if not mask.isEmpty:
+        voxels, layer = _layer(image)
+        own = mask.movedTo(layer, grid.ijkToRas)
+        assert own
+        voxels[own.box][own.inside] = 0
+        image.GetPointData().GetScalars().Modified()
+    segment.AddRepresentation(LABELMAP, slicer.vtkOrientedImageData())
+
+
+def _layer(image: Any) -> tuple[np.ndarray, Grid]:
+    """A labelmap's own voxels, and where they lie."""
+    matrix = vtk.vtkMatrix4x4()
+    image.GetImageToWorldMatrix(matrix)
+    ijkToRas = arrayFromMatrix(matrix)
+    ijkToRas[:, 3] = ijkToRas @ [*image.GetExtent()[::2], 1]
+    voxels = vtk_to_numpy(image.GetPointData().GetScalars()).reshape(image.GetDimensions(), order="F")
+    return voxels, Grid(voxels.shape, ijkToRas)
 
 
 def _write(node: Node, segmentId: str, mask: Mask, grid: Grid, mode: int) -> None:

@@ -1,6 +1,6 @@
 """What only the Slicer application can show: discovery, PythonQt, the mouse, Segment Editor and saving.
 
-It needs an empty scene, and either a connection or the panel's Python field. It adds nothing to any study.
+It needs an empty scene, and a connection or a server that can start. It adds nothing to any study.
 """
 
 from __future__ import annotations
@@ -11,15 +11,16 @@ import tempfile
 import time
 from collections.abc import Callable
 from pathlib import Path
+from typing import Any
 
 import numpy as np
-import qt
 import slicer
 from slicer.ScriptedLoadableModule import ScriptedLoadableModuleTest
 
 from . import Views
 from .Case import Case
 from .Errors import SegBananaError
+from .Segments import SURFACE
 from .Volumes import Node, arrayFromMatrix, gridOf, matrixFromArray, worldFromIjk
 
 LABEL = "self-test rod"
@@ -40,30 +41,51 @@ class SegBananaTest(ScriptedLoadableModuleTest):
                 cleanUp.callback(self.panel.logic.close)
                 self.panel.logic.startServer(environment, folder).wait()
             cleanUp.callback(slicer.mrmlScene.Clear, 0)
-            self.clickAndRun()
+            self.click()
+            self.lassoAndUndo()
+            self.overlayAndSurface()
             self.paintAndRefine()
             self.undoAndRedo()
             self.saveAndReopen(str(Path(folder, "scene.mrb")))
         self.delayDisplay("SegBanana's self-test passed")
 
-    def clickAndRun(self) -> None:
-        self.delayDisplay("Click in a rod, and run")
+    def click(self) -> None:
+        self.delayDisplay("Click in a rod")
         panel, volume = self.panel, _obliqueRod()
         self._until(lambda: panel.inputs.volume.currentNode() is volume and panel.correct.editButton.enabled)
         Views.jump(volume, gridOf(volume), CENTRE_IJK)
         panel.correct.label.setEditText(LABEL)
-        panel.correct.markButtons["inside"].click()
-        self._clickAt(volume, CENTRE_IJK)
-        panel.correct.markButtons["inside"].click()
-        self._until(lambda: LABEL in panel.inputs.ticked)
-        for number, name in enumerate(panel.inputs.names):
-            panel.inputs.labels.item(number).setCheckState(qt.Qt.Checked if name == LABEL else qt.Qt.Unchecked)
         panel.inputs.engine.setCurrentText("local")
-        panel.inputs.target.clear()
-        self._press(panel.inputs.runButton)
+        self._mark("click", CENTRE_IJK)
         self.assertTrue(self._voxels()[CENTRE_IJK])
         self.assertFalse(self._voxels()[2, 2, 1])
         self.assertTrue(panel.review.sliceTitle.text.startswith("Slice 1 "))
+
+    def lassoAndUndo(self) -> None:
+        self.delayDisplay("Drag a lasso and a box, and undo each")
+        before = self._voxels()
+        self._mark("lasso", (2, 2, 1), (12, 2, 1), (12, 12, 1), (2, 12, 1))
+        self.assertTrue(self._voxels()[9, 5, 1])
+        self.panel.correct.signButton.click()
+        self._mark("box", (28, 28, 1), (36, 36, 1))
+        self.panel.correct.signButton.click()
+        self.assertFalse(self._voxels()[30, 30, 1])
+        self.panel.correct.undoButton.click()
+        self.assertTrue(self._voxels()[30, 30, 1])
+        self.panel.correct.undoButton.click()
+        self.assertTrue(np.array_equal(self._voxels(), before))
+
+    def overlayAndSurface(self) -> None:
+        self.delayDisplay("Show the surface, and hide the doubts")
+        view, segments = self.panel.view, self.panel.inputs.segmentation.currentNode().GetSegmentation()
+        view.surfaceButton.click()
+        self.assertTrue(segments.GetNthSegment(0).GetRepresentation(SURFACE).GetNumberOfPoints())
+        view.surfaceButton.click()
+        self.assertFalse(segments.ContainsRepresentation(SURFACE))
+        if view.doubtsButton.checked:
+            view.doubtsButton.click()
+            self.assertIsNone(view.overlay.node)
+            view.doubtsButton.click()
 
     def paintAndRefine(self) -> None:
         self.delayDisplay("Paint in Segment Editor, and refine")
@@ -79,7 +101,8 @@ class SegBananaTest(ScriptedLoadableModuleTest):
         self._until(lambda: panel.review.diagnosis.slices[2].locked == (LABEL,))
         self.painted, self.beforeRefine = self._voxels(), panel.review.diagnosis
         self.assertTrue(self.painted[12, 32, 2])
-        self._press(panel.refineButton)
+        panel.refineButton.click()
+        self._finish()
         self.assertTrue(np.array_equal(self._voxels()[:, :, 2], self.painted[:, :, 2]))
 
     def undoAndRedo(self) -> None:
@@ -103,9 +126,19 @@ class SegBananaTest(ScriptedLoadableModuleTest):
         self._until(lambda: self.panel.review.diagnosis is not None)
         self.assertEqual(self.panel.review.diagnosis, diagnosis)
 
-    def _press(self, button: qt.QPushButton) -> None:
+    def _mark(self, kind: str, *pointsIjk: tuple[int, ...]) -> None:
+        view, volume = slicer.app.layoutManager().sliceWidget("Red"), self.panel.inputs.volume.currentNode()
+        self.panel.correct.toolButtons[kind].click()
+        interactor, pixels = view.sliceView().interactor(), [_pixel(view, volume, ijk) for ijk in pointsIjk]
+        events = [("LeftButtonPressEvent", pixels[0]), *(("MouseMoveEvent", each) for each in pixels)]
+        for event, pixel in (*events, ("LeftButtonReleaseEvent", pixels[-1])):
+            interactor.SetEventPosition(*pixel)
+            interactor.InvokeEvent(event)
+        self.panel.correct.toolButtons[kind].click()
+        self._finish()
+
+    def _finish(self) -> None:
         """Only the event loop drives the task, as it does for a user."""
-        button.click()
         self.assertTrue(self.panel.logic.isBusy, self.panel.message.text)
         self._until(lambda: not self.panel.logic.isBusy, PATIENCE_S)
         self.assertIsNone(self.panel.logic.task.error)
@@ -125,10 +158,14 @@ class SegBananaTest(ScriptedLoadableModuleTest):
     def _clickAt(self, volume: Node, ijk: tuple[int, ...]) -> None:
         view = slicer.app.layoutManager().sliceWidget("Red")
         slicer.app.processEvents()
-        xyToRas = arrayFromMatrix(view.mrmlSliceNode().GetXYToRAS())
-        xy = [round(part) for part in np.linalg.solve(xyToRas, [*worldFromIjk(volume, gridOf(volume), ijk), 1])[:2]]
+        xy = _pixel(view, volume, ijk)
         slicer.util.clickAndDrag(view, button="None", start=xy, end=xy, steps=1)
         slicer.util.clickAndDrag(view, start=xy, end=xy, steps=1)
+
+
+def _pixel(view: Any, volume: Node, ijk: tuple[int, ...]) -> list[int]:
+    xyToRas = arrayFromMatrix(view.mrmlSliceNode().GetXYToRAS())
+    return [round(part) for part in np.linalg.solve(xyToRas, [*worldFromIjk(volume, gridOf(volume), ijk), 1])[:2]]
 
 
 def _obliqueRod() -> Node:

@@ -23,9 +23,10 @@ PYTHONS = ">=3.11,<3.13"
 """What MONAI Label runs on."""
 BUNDLE = "segbanana-offline.tar"
 NEEDED_BYTES = 4 << 30
-OFFER = """This downloads about 1 GB, and takes about 3 GB in {folder}. With an NVIDIA GPU, it is about 4 GB and 8 GB.
-
-It fetches Python, the server's packages, PyTorch and four open models. Nothing in Slicer changes, and no scan is sent."""
+OFFER = (
+    "This downloads about 1 GB, and takes under 3 GB in {folder}. With an NVIDIA GPU, expect 4 GB and 8 GB.\n\n"
+    "It fetches Python, the server's packages, PyTorch and four open models. Slicer is not changed. No scan is sent."
+)
 NETWORK = "Check the network, or set a proxy under Server. Then try again: what has arrived is kept."
 
 

@@ -44,9 +44,7 @@ class Task:
         self._listeners: list[Callable[[Task], None]] = []
         self._steps = steps(self)
         self._future: Future[Any] = Future()
-        self._timer = qt.QTimer()
-        self._timer.timeout.connect(self.poll)
-        self._timer.start(TICK_MS)
+        pump().tasks.append(self)
         self._advance(lambda: next(self._steps))
 
     def report(self, stage: str, fraction: float | None = None, secondsLeft: float | None = None) -> None:
@@ -99,8 +97,6 @@ class Task:
             logging.exception("SegBanana: %s", self.progress.stage)
             self.error = SegBananaError(f"{self.progress.stage} failed: {type(error).__name__}: {error}")
         self.done = True
-        self._timer.stop()
-        self._timer.deleteLater()  # its connection would keep this task, and the nodes in its result, alive
         self._notify()
         self._listeners.clear()
 
@@ -110,10 +106,11 @@ class Task:
 
 
 class _Pump:
-    """Lets threads run for as long as there are any. That is also after a task has ended, as it does at Cancel."""
+    """Drives the tasks, and lets threads run for as long as there are any. One may outlive its task, as at Cancel."""
 
     def __init__(self) -> None:
         self.threads: list[threading.Thread] = []
+        self.tasks: list[Task] = []
         self.timer = qt.QTimer()
         self.timer.timeout.connect(lambda: self.tick())
 
@@ -121,7 +118,10 @@ class _Pump:
         # PythonQt's idle event loop keeps the GIL. Without this pause the threads would hardly run.
         time.sleep(GIL_PAUSE_S)
         self.threads = [each for each in self.threads if each.is_alive()]
-        if not self.threads:
+        for task in list(self.tasks):
+            task.poll()
+        self.tasks = [each for each in self.tasks if not each.done]
+        if not (self.threads or self.tasks):
             self.timer.stop()
 
 

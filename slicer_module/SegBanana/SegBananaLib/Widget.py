@@ -3,8 +3,9 @@
 from __future__ import annotations
 
 import contextlib
-import math
+from collections import deque
 from collections.abc import Callable, Iterator
+from concurrent.futures import Future
 from typing import Any
 
 import qt
@@ -13,20 +14,27 @@ from slicer.ScriptedLoadableModule import ScriptedLoadableModuleWidget
 
 from . import Marks, Views
 from .Case import Case
-from .Controls import GRADE_COLOURS, button, column, confirm, noteStyle, plainLabel, row, showText
+from .Consent import Consent
+from .Controls import button, confirm, row
 from .CorrectPanel import CorrectPanel
 from .Errors import Cancelled, Conflict, SegBananaError
 from .Logic import SegBananaLogic
+from .Mouse import Mouse, Point
+from .NextStep import NextStep, nextStep
 from .ReviewPanel import NEXT_DOUBT, ReviewPanel
-from .RunPanel import HOSTED, RunPanel
+from .RunPanel import RunPanel
 from .SceneWatcher import SceneWatcher
 from .Segments import newSegmentation
 from .ServerPanel import ServerPanel
-from .Task import Progress, Task
+from .StatusPanel import StatusPanel
+from .StudyPanel import POLL_MS, StudyPanel
+from .Task import Task
+from .ViewPanel import DOUBTS_KEY, ViewPanel
 from .Volumes import Node
 
 REFINE = "Ctrl+Shift+R"
-HOLD_MS = 10 * 60 * 1000
+HOLD_MS, DRAFT_MS = 10 * 60 * 1000, 2000
+Listener = Callable[[Task], None]
 
 
 class SegBananaWidget(ScriptedLoadableModuleWidget):
@@ -36,52 +44,81 @@ class SegBananaWidget(ScriptedLoadableModuleWidget):
         self._case: Case | None = None
         self._volume: Node | None = None
         self._lastView: Node | None = None
-        self._agreed: set[tuple[str, str, str]] = set()
-        self._isEntered = False
-        self._caseError = ""
+        self._submitted: Node | None = None
+        self._draft: Future[None] | None = None
+        self._strokes: deque[dict[str, Any]] = deque()
+        """Marks that were made while a task ran."""
+        self._isEntered, self._hasStarted, self._caseError, self._consent = False, False, "", Consent()
         self._watcher = SceneWatcher(self.refresh, self._onViewMoved, self._onSceneClosing)
 
-        self.server = ServerPanel(self.logic, self._start)
-        self.inputs = RunPanel(self._watcher.changed, self.refresh, self._openCase, self._run)
-        self.review = ReviewPanel(self._jump, self._setLocked)
-        self.correct = CorrectPanel(self._withCase, self.inputs.tick)
-        self.message, self.stage, self.progressBar = plainLabel(), plainLabel(), qt.QProgressBar()
-        self.message.hide()
-        self.cancelButton = button("Cancel", "", self.logic.cancel)
-        self.progress = column(self.stage, row(self.progressBar, self.cancelButton))
-        self.refineButton = button(f"Refine ({REFINE})", "Keep locked slices, and redo the rest.", self._refine)
+        self.next, self.status = NextStep(), StatusPanel(self.logic.cancel)
+        self.message = self.status.message
+        self.server = ServerPanel(self.logic, self._start, self._say)
+        self.study = StudyPanel(self.logic, self._start, self._say, self._openCase, self.refresh)
+        self.inputs = RunPanel(self._watcher.changed, self.refresh, self._openCase, self._run, self._check)
+        self.review, self.view = ReviewPanel(self._jump, self._setLocked), ViewPanel(self._withCase)
+        self.correct = CorrectPanel(Mouse(self._onStroke), self._withCase, self.inputs.tick)
+        self.sampleButton = button("Try the sample", "Segment the lungs of a chest CT.", self._trySample)
+        self.refineButton = button(
+            f"Refine ({REFINE})", "Keep the slices that you drew, and redo the rest.", self._refine
+        )
         self.submitButton = button("Submit", "Store the label in the study. It guides the next cases.", self._submit)
-        for each in (self.refineButton, self.submitButton):
-            each.setMinimumHeight(32)
-        for each in (self.inputs.runButton, self.refineButton, self.submitButton):
-            each.setStyleSheet("font-weight: bold;")
-        for part in (self.server.section, self.inputs.widget, self.progress, self.message):
+        self._finish = row(self.refineButton, self.submitButton, stretch=None)
+        for part in (
+            self.next.widget,
+            self.status.progress,
+            self.message,
+            self.server.folderButton,
+            self.study.section,
+        ):
+            self.layout.addWidget(part)
+        for part in (self.inputs.widget, self.correct.section, self.view.widget):
             self.layout.addWidget(part)
         self.layout.addWidget(self.review.section, 100)
-        self.layout.addWidget(self.correct.section)
-        self.layout.addWidget(row(self.refineButton, self.submitButton, stretch=None))
+        for part in (self._finish, self.server.section):
+            self.layout.addWidget(part)
         self.layout.addStretch(1)
 
         self._shortcuts = [self._shortcut(NEXT_DOUBT, self._nextDoubt), self._shortcut(REFINE, self.refineButton.click)]
-        self._holdTimer = qt.QTimer()
+        keys = {**self.correct.keys, DOUBTS_KEY: self.view.doubtsButton}
+        self._toolKeys = [self._shortcut(key, each.click) for key, each in keys.items()]
+        self._holdTimer, self._draftTimer = qt.QTimer(), qt.QTimer()
         self._holdTimer.timeout.connect(lambda: self._case and self.logic.renewHold(self._case.volume))
         self._holdTimer.start(HOLD_MS)
+        self._draftTimer.timeout.connect(lambda: self._keepDraft())
+        self._draftTimer.start(DRAFT_MS)
         self.refresh()
 
     def enter(self) -> None:
         self._isEntered = True
+        self.study.timer.start(POLL_MS)
+        if not (self._hasStarted or self.logic.connection or self.logic.isBusy or self.server.prefersRemote):
+            self._hasStarted = True
+            if self.server.canStart:
+                self.server.startHere()
         self.refresh()
 
     def exit(self) -> None:
         self._isEntered = False
+        self.study.timer.stop()
+        self.correct.use("")
+        self.refresh()
 
     def cleanup(self) -> None:
+        self._keepDraft()
+        if self._draft:
+            self._draft.exception()  # Slicer would not wait for the thread
+        self._strokes.clear()
         self.logic.close()
+        self.correct.use("")
+        if self.study.reading:
+            self.study.reading.cancel()
         for selector in (self.inputs.volume, self.inputs.segmentation, self.inputs.region):
             selector.setMRMLScene(None)
         self._watcher.stop()
-        self._holdTimer.stop()
-        for shortcut in self._shortcuts:
+        for timer in (self._holdTimer, self._draftTimer, self.study.timer):
+            timer.stop()
+        for shortcut in (*self._shortcuts, *self._toolKeys):
             shortcut.setEnabled(False)
             shortcut.deleteLater()
 
@@ -112,26 +149,37 @@ class SegBananaWidget(ScriptedLoadableModuleWidget):
         inputs.refresh(logic.connection, case, logic.isBusy)
         self.correct.refresh(case, inputs.names)
         self.review.show(diagnosis)
-        self.progress.setVisible(logic.isBusy)
+        self.study.refresh()
+        self.view.refresh(case, logic.connection)
+        self.status.progress.setVisible(logic.isBusy)
+        inputs.widget.setVisible(logic.connection is not None)
+        for part in (self.correct.section, self._finish):
+            part.setVisible(logic.connection is not None and case is not None)
         self.refineButton.setEnabled(ready and diagnosis is not None)
         self.submitButton.setEnabled(ready and bool(case and case.names))
+        self.next.show(nextStep(self, case, volume is self._submitted), logic.isBusy)
         for shortcut in self._shortcuts:
             shortcut.setEnabled(diagnosis is not None)
+        for shortcut in self._toolKeys:  # in another module, these keys may mean something else
+            shortcut.setEnabled(self._isEntered and case is not None)
         self._showSliceInView()
 
-    def _start(self, begin: Callable[[], Task], onSuccess: Callable[[Task], None] | None = None) -> None:
+    def _start(
+        self, begin: Callable[[], Task], onSuccess: Listener | None = None, onError: Listener | None = None
+    ) -> None:
         def listener(task: Task) -> None:
             if not task.done:
-                self._showProgress(task.progress)
+                self.status.showProgress(task.progress)
                 return
-            if isinstance(task.error, Conflict):
-                self._onConflict(task.error)
-            elif task.error:
+            if task.error:
+                self._strokes.clear()
                 self._say(str(task.error), isError=not isinstance(task.error, Cancelled))
-            elif onSuccess:
+            if then := onError if task.error else onSuccess:
                 with self._errorsShown():
-                    onSuccess(task)
+                    then(task)
             self.refresh()
+            self.study.poll()
+            self._applyStroke()
 
         self._say("")
         with self._errorsShown():
@@ -142,15 +190,46 @@ class SegBananaWidget(ScriptedLoadableModuleWidget):
         if case == "":
             self._say("Type the id of the case to open.", isError=True)
             return
+        self._keepDraft()
+        self._start(lambda: self.logic.openCase(case), self._onOpened)
 
-        def opened(task: Task) -> None:
-            self._choose(*task.result)
-            self.inputs.region.setCurrentNode(None)
-            self._onResult(task)
-            if task.warning:
-                self._say(task.warning, isError=True)
+    def _trySample(self) -> None:
+        self._start(lambda: self.logic.trySample(self.server.user.text), self._onOpened)
 
-        self._start(lambda: self.logic.openCase(case), opened)
+    def _onOpened(self, task: Task) -> None:
+        self._strokes.clear()  # they were meant for the case before
+        self._choose(*task.result)
+        self.inputs.region.setCurrentNode(None)
+        self.study.section.collapsed = True
+        self._onResult(task)
+        if task.warning:
+            self._say(task.warning)
+
+    def _onStroke(self, kind: str, pointsRas: list[Point], positive: bool) -> None:
+        label = self.correct.label.currentText
+        self._strokes.append({"label": label, "kind": kind, "pointsRas": pointsRas, "positive": positive})
+        self._applyStroke()
+
+    def _applyStroke(self) -> None:
+        if self._strokes and not self.logic.isBusy:
+            self._startJob(self.logic.mark, self._strokes.popleft())
+
+    def _check(self) -> None:
+        def begin(case: Case) -> None:
+            if self._mayLeave(case, ""):
+                self._start(lambda: self.logic.check(case.volume, case.segmentation), self._onSegmented)
+
+        self._withCase(begin)
+
+    def _keepDraft(self) -> None:
+        if self._draft and self._draft.done() and (error := self._draft.exception()):
+            self._draft = None
+            self._say(f"Your draft could not be saved: {error}. Submit, or save the scene.", isError=True)
+        if self._case and self._case.segmentation and self._case.segmentation.GetScene():
+            with contextlib.suppress(SegBananaError):  # the panel says so already
+                if draft := self.logic.drafts.keep(Case(self._case.volume, self._case.segmentation)):
+                    self._draft, self._submitted = draft, None
+                    self._watcher.changed()
 
     def _run(self) -> None:
         inputs = self.inputs
@@ -166,17 +245,19 @@ class SegBananaWidget(ScriptedLoadableModuleWidget):
         def begin(case: Case) -> None:
             if self._mayLeave(case, engine):
                 options = {"region": inputs.region.currentNode(), "engine": engine, "allowHosted": True, **asked}
-                self._start(lambda: method(case.volume, case.segmentation, **options), finished)
-
-        def finished(task: Task) -> None:
-            inputs.segmentation.setCurrentNode(task.result)
-            self._onResult(task)
+                self._start(lambda: method(case.volume, case.segmentation, **options), self._onSegmented)
 
         self._withCase(begin)
+
+    def _onSegmented(self, task: Task) -> None:
+        self._submitted = None
+        self.inputs.segmentation.setCurrentNode(task.result)
+        self._onResult(task)
 
     def _onResult(self, task: Task) -> None:
         self.refresh()
         self.review.restartRound()
+        self.inputs.section.collapsed = self.review.diagnosis is not None
         if self._case:
             Views.show(self._case.volume)
         if not self._isEntered:
@@ -185,39 +266,32 @@ class SegBananaWidget(ScriptedLoadableModuleWidget):
     def _submit(self, force: bool = False) -> None:
         def submitted(task: Task) -> None:
             stored = f"Submitted {task.result['case']} as version {task.result['version']}. It guides the next cases."
+            self._submitted, self.study.section.collapsed = self._volume, False
             self._say("\n".join([stored, *task.result["warnings"]]))
 
         def begin(case: Case) -> None:
             if self._mayLeave(case, ""):
                 labels = self.inputs.ticked
                 self._start(
-                    lambda: self.logic.submit(case.volume, case.segmentation, labels=labels, force=force), submitted
+                    lambda: self.logic.submit(case.volume, case.segmentation, labels=labels, force=force),
+                    submitted,
+                    self._onNotSubmitted,
                 )
 
         self._withCase(begin)
 
-    def _onConflict(self, error: Conflict) -> None:
-        self._say(f"Not submitted. {error}", isError=True)
-        if confirm(f"{error}\n\nReplace that label with yours? It stays in the case's history.", "Submit mine"):
-            self._submit(force=True)
+    def _onNotSubmitted(self, task: Task) -> None:
+        if isinstance(error := task.error, Conflict):
+            self._say(f"Not submitted. {error}", isError=True)
+            if confirm(f"{error}\n\nReplace that label with yours? It stays in the case's history.", "Submit mine"):
+                self._submit(force=True)
 
     def _mayLeave(self, case: Case, engine: str) -> bool:
-        """Ask before a scan first goes to another computer, or to a hosted engine."""
-        if (connection := self.logic.connection) is None:
-            return True  # the logic will refuse
-        client, warnings = connection.client, {}
-        if not client.isLocal and not connection.caseOf(case.record):
-            unencrypted = "" if client.isEncrypted else ", unencrypted"
-            warnings[""] = f"This scan will be sent to {client.host}{unencrypted}."
-        if engine and connection.isHosted(engine):
-            cost = connection.capabilities["max_cost"]
-            warnings[engine] = HOSTED.format(engine=engine) + (f" A run costs at most US${cost:.2f}." if cost else "")
-        asks = {(case.volume.GetID(), client.url, key): text for key, text in warnings.items()}
-        new = [text for key, text in asks.items() if key not in self._agreed]
-        if new and not confirm("\n\n".join([*new, f"May {case.volume.GetName()} leave this computer?"]), "Send"):
+        # Without a connection, the logic will refuse.
+        if self.logic.connection and not self._consent.mayLeave(self.logic.connection, case, engine):
+            self._strokes.clear()
             self._say("Nothing was sent.")
             return False
-        self._agreed.update(asks)
         return True
 
     def _withCase(self, action: Callable[[Case], object], needsSegmentation: bool = False) -> None:
@@ -247,6 +321,7 @@ class SegBananaWidget(ScriptedLoadableModuleWidget):
 
     def _choose(self, volume: Node, segmentation: Node | None) -> None:
         # The last case's masks and clicks would lie over this one's scan.
+        self._keepDraft()
         self._setCaseVisible(False)
         self._volume = volume
         self.inputs.volume.setCurrentNode(volume)
@@ -262,10 +337,11 @@ class SegBananaWidget(ScriptedLoadableModuleWidget):
                 node.SetDisplayVisibility(visible)
 
     def _onSceneClosing(self) -> None:
+        self._keepDraft()
         if self._case and self.logic.connection:
             self.logic.cancel()
         self._case = self._volume = self._lastView = None
-        self._agreed.clear()  # node ids are used again
+        self._consent.agreed.clear()  # node ids are used again
 
     def _onViewMoved(self, view: Node) -> None:
         if self._sliceIn(view) is not None:
@@ -292,21 +368,8 @@ class SegBananaWidget(ScriptedLoadableModuleWidget):
         if not self._isEntered and self.review.current not in (None, before):
             slicer.util.showStatusMessage(f"{self.review.sliceTitle.text}: {self.review.current.diagnosis}", 20000)
 
-    def _showProgress(self, progress: Progress) -> None:
-        self.progressBar.setRange(0, 0 if progress.fraction is None else 100)
-        self.progressBar.setValue(round(100 * (progress.fraction or 0)))
-        text, seconds = progress.stage + "…", progress.secondsLeft
-        if seconds is not None:
-            text += (
-                f" about {round(seconds / 60)} min left"
-                if seconds > 90
-                else f" about {5 * math.ceil(seconds / 5) or 5} s left"
-            )
-        self.stage.setText(text)
-
     def _say(self, text: str, isError: bool = False) -> None:
-        self.message.setStyleSheet(noteStyle(GRADE_COLOURS["doubtful" if isError else "good"]))
-        showText(self.message, text)
+        self.status.say(text, isError)
         if text and not self._isEntered:
             slicer.util.showStatusMessage(text, 20000)
 

@@ -1,0 +1,16 @@
+# Stands in for a Slicer build tree: the variables and the macro that a scripted extension uses, and a package.
+set(Slicer_QTSCRIPTEDMODULES_LIB_DIR lib/Slicer-5.10/qt-scripted-modules)
+set(Slicer_INSTALL_QTSCRIPTEDMODULES_LIB_DIR ${Slicer_QTSCRIPTEDMODULES_LIB_DIR})
+set(Slicer_USE_FILE CMakeParseArguments)
+set(Slicer_EXTENSION_GENERATE_CONFIG CMakeParseArguments)
+set(Slicer_EXTENSION_CPACK CPack)
+set(CPACK_GENERATOR TGZ)
+set(CPACK_PACKAGE_FILE_NAME SegBanana)
+
+function(slicerMacroBuildScriptedModule)
+  cmake_parse_arguments(MY WITH_GENERIC_TESTS NAME "SCRIPTS;RESOURCES" ${ARGN})
+  foreach(file ${MY_SCRIPTS} ${MY_RESOURCES})
+    get_filename_component(folder ${file} DIRECTORY)
+    install(FILES ${file} DESTINATION ${Slicer_INSTALL_QTSCRIPTEDMODULES_LIB_DIR}/${folder})
+  endforeach()
+endfunction()
