@@ -17,7 +17,7 @@ if TYPE_CHECKING:
     from segbanana.settings import Settings
     from segbanana.training.training import train
 
-__version__ = "0.1.0"
+__version__ = "0.2.0"
 __all__ = [
     "Box",
     "Cancelled",

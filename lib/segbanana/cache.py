@@ -89,7 +89,13 @@ class DiskCache:
         path = self._path(key)
         try:
             arrays = load(path.read_bytes())
-        except (OSError, SafetensorError):
+        except (
+            OSError,
+            SafetensorError,
+            KeyError,
+            TypeError,
+            ValueError,
+        ):  # the last three for a type that NumPy lacks
             return None
         if not np.array_equal(arrays.pop("checksum", ()), _checksum(key, arrays)):
             return None

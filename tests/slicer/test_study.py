@@ -28,7 +28,7 @@ def nodes(app):
 
 
 def mark(app, kind, label, *points_ijk, positive=True):
-    volume, node = nodes(app)
+    volume, _ = nodes(app)
     points = [worldFromIjk(volume, gridOf(volume), each) for each in points_ijk]
     app.panel.correct.label.setEditText(label)
     app.panel._onStroke(kind, points, positive)

@@ -13,7 +13,7 @@ from rich import progress as bar
 from segbanana.cli.display import console, say
 from segbanana.cli.failures import PARTIAL
 from segbanana.cohort.batch.job import Case, Job
-from segbanana.cohort.batch.overview import write_overview
+from segbanana.cohort.batch.overview import other_versions, write_overview
 from segbanana.cohort.batch.running import run_cases, shard_of
 from segbanana.cohort.batch.state import Folder
 from segbanana.cohort.batch.table import Standing
@@ -25,7 +25,7 @@ from segbanana.imaging.io.endings import DICOM
 
 OVERVIEW_EVERY_S = 60
 DOUBTS_SHOWN = 5
-_NAMED = "A DICOM SEG holds its patient's name and id, whatever the file is called."
+_NAMED = "A DICOM SEG or RTSTRUCT holds its patient's name and id, whatever the file is called."
 _STYLES = {"failed": "red", "partial": "yellow"}
 
 
@@ -56,7 +56,14 @@ def run_batch(
         with suppress(SegBananaError):
             write_overview(job, cases, warnings)
         raise
-    _print_summary(write_overview(job, cases, warnings), folder)
+    _print_summary(ranked := write_overview(job, cases, warnings), folder)
+    for warning in other_versions(ranked):
+        say(f"Warning: {warning}", "yellow", stderr=True)
+    names = {case.name for case in own}
+    if stale := sum(each.state == "waiting" and each.case.name in names for each in ranked):
+        say(
+            f"The supports changed while the batch ran, so {stale} of its cases wait. Run it again.", "red", stderr=True
+        )
     if account:
         say(f"The batch has cost ${account.spent():.2f} so far.")
     if any(outcome.capped for outcome in outcomes):
@@ -64,7 +71,7 @@ def run_batch(
     failures = [outcome.exit_status for outcome in outcomes if outcome.status == "failed"]
     if own and len(failures) == len(own):
         raise typer.Exit(min(failures))
-    if any(outcome.status in _STYLES for outcome in outcomes):
+    if stale or any(outcome.status in _STYLES for outcome in outcomes):
         raise typer.Exit(PARTIAL)
 
 

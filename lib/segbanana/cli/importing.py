@@ -68,6 +68,8 @@ def import_(
     except SegBananaError as error:  # the user's own paths may name a patient
         raise type(error)(redact(str(error), export.private)) from None
     say("\n" + ", ".join(f"{n:,} {status}" for status, n in tally.items()) + ".")
+    if lone := len(export.structure_sets) - len(importer.matched):
+        say(f"RTSTRUCTs whose series is not there: {lone:,}.")
     if export.others:
         say(f"Files that are no DICOM images: {export.others:,}.")
     if output and set(tally) <= {"left out"}:

@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from segbanana.cache import content_key
+from segbanana.cohort.structure_sets import StructureSet
 from segbanana.imaging.io.dicom.files import is_dicom, quietly, read_dataset
 from segbanana.imaging.io.dicom.planes import Plane, planes_of
 from segbanana.imaging.io.dicom.privacy import identifiers
@@ -52,6 +53,7 @@ class Export:
     """Of all its patients: a description may have been copied from another's scan."""
     unreadable: list[Path] = field(default_factory=list)
     """Files and folders that cannot be given to any series. It grows as `series_of` reads on."""
+    structure_sets: list[StructureSet] = field(default_factory=list)
     others: int = 0
     """Files that are no DICOM images."""
 
@@ -64,6 +66,9 @@ class Export:
                 with quietly():
                     dataset = read_dataset(path, partial=True) if is_dicom(path) else None
                     export.private |= identifiers(dataset or {})
+                    if dataset and dataset.get("Modality") == "RTSTRUCT":
+                        export.structure_sets.append(StructureSet.of(path, dataset))
+                        continue
                     if dataset is None or not is_scan(dataset):
                         export.others += 1
                         continue

@@ -13,8 +13,12 @@ from segbanana.atomic import atomic_path
 from segbanana.cohort.conversion import ENDINGS, convert
 from segbanana.cohort.export import Export, Series, Study, is_scout_or_screenshot, mark, matches
 from segbanana.cohort.pseudonyms import SCHEMA, GrowingTable, Key
+from segbanana.cohort.structure_sets import StructureSet, as_labelmap
+from segbanana.datasets.datastore import FINAL_LABELS
 from segbanana.errors import InputError
+from segbanana.imaging.io import read_volume
 from segbanana.imaging.io.dicom.privacy import redact
+from segbanana.imaging.io.dicom.stacks import Stack
 from segbanana.imaging.io.opening import decoding
 from segbanana.imaging.io.raster import Unusable
 
@@ -44,6 +48,7 @@ class Importer:
 
     def __init__(self, export: Export, modalities: Sequence[str] = (), descriptions: Sequence[str] = ()) -> None:
         self._export, self._filters = export, (modalities, descriptions)
+        self.matched: set[StructureSet] = set()
         self._study: _StudyFolder | None = None
         self._people: dict[tuple[str, ...], set[tuple[str, str]]] = {}
         for study in export.studies:
@@ -82,6 +87,9 @@ class Importer:
             if len(self._people[study.patient]) > 1:
                 note = "its patient id comes with several names or birth dates, which were taken for one patient."
                 series = replace(series, notes=(*series.notes, note))
+            drawn = sorted((x for x in self._export.structure_sets if x.is_of(stack)), key=lambda each: each.made)
+            self.matched.update(drawn)
+            shown += ", with an RTSTRUCT" * bool(drawn)
             if not matches(stack, *self._filters):
                 yield Outcome(patient, shown, "left out")
             elif is_scout_or_screenshot(stack, found):
@@ -90,7 +98,8 @@ class Importer:
                 yield Outcome(patient, shown, "listed", series.notes)
             else:
                 row = {"modality": modality, "description": description, "slices": "", "frames": frames}
-                yield self._study.add(study, series, shown, {name: str(cell) for name, cell in row.items()})
+                outcome = self._study.add(study, series, shown, {name: str(cell) for name, cell in row.items()})
+                yield self._study.label(outcome, stack, drawn) if drawn and outcome.status != "failed" else outcome
 
     def unreadable(self) -> Iterator[Outcome]:
         """After the last study."""
@@ -143,3 +152,22 @@ class _StudyFolder:
                 os.fsync(file.fileno())
             self._table.save()
         return Outcome(case, shown, "imported", notes)
+
+    def label(self, outcome: Outcome, stack: Stack, drawn: Sequence[StructureSet]) -> Outcome:
+        """From the last of them. No label is replaced, and none that was deleted comes back."""
+        row, labels = self._rows.get(outcome.name, {}), self._folder / FINAL_LABELS
+        if row.get("labels") or not row.get("image") or any(labels.glob(f"{outcome.name}.*")):
+            return outcome
+        try:
+            content, notes = as_labelmap(drawn[-1], stack, read_volume(self._folder / row["image"]).grid, self._private)
+        except (InputError, Unusable) as error:
+            cause = str(error).replace(str(drawn[-1].path), "").replace(redact(str(drawn[-1].path), self._private), "")
+            cause = redact(cause.replace(str(self._folder), "").lstrip(": "), self._private)
+            return replace(outcome, status="failed", notes=(*outcome.notes, f"its RTSTRUCT was not imported: {cause}"))
+        notes += [f"it has {len(drawn)} RTSTRUCTs, and the newest was taken."] * (len(drawn) > 1)
+        labels.mkdir(parents=True, exist_ok=True)
+        with atomic_path(labels / f"{outcome.name}.nrrd") as temporary:
+            temporary.write_bytes(content)
+        row["labels"] = f"{FINAL_LABELS}/{outcome.name}.nrrd"
+        self._table.save()
+        return replace(outcome, notes=(*outcome.notes, *notes))

@@ -69,7 +69,9 @@ def _frames(pair: MaskPair, dataset: Dataset, choice: Choice, warnings: list[str
     frame = choice.frame if own.frame is None else own.frame
     # Few files tell frames from channels, so for a 3D mask a channel may pick from either.
     every = frame is None and (own.channel is None or has_frames(mask))
-    chosen = Choice(series, own.channel, frame, shared_channel=True)
+    chosen = Choice(
+        series, own.channel, frame, shared_channel=True, unless_colour=own.unless_colour and choice.channel is None
+    )
     volumes = read_channels(pair.images[0], 1, chosen, every_frame=every)
     if len(volumes) > 1 and not has_frames(mask):
         raise InputError(

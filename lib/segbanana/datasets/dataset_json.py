@@ -38,7 +38,11 @@ class Dataset:
         """The case's own channel, else the run's, else the first of those declared."""
         own = self.choices.get(case, Choice(of_support=True))
         channels = (own.channel, channel, 0 if len(self.modalities) > 1 else None)
-        return replace(own, channel=next((n for n in channels if n is not None), None))
+        return replace(
+            own,
+            channel=next((n for n in channels if n is not None), None),
+            unless_colour=not self.is_chosen(case, channel),
+        )
 
     def is_chosen(self, case: str, channel: int | None) -> bool:
         """Whether one channel of the case was asked for. Otherwise all are read."""

@@ -13,6 +13,8 @@ from segbanana.imaging.slicing import Plane, Slicing, acquired_plane, plane_acro
 
 ABOUT_AS_FEW = 1.5
 """A plane with up to so many times the fewest drawn slices may be the one that was drawn in."""
+LEAST_SAY = 0.1
+"""Of the largest label's voxels. A thin line on a few slices looks like a drawing in another plane."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -34,11 +36,10 @@ class Guidance:
 
 def drawn_plane(drawn: Segmentation) -> Plane | None:
     """The plane in which the fewest slices hold a drawing. None where nothing is drawn, or only a solid."""
-    counts = np.zeros(3)
-    for mask in drawn.masks.values():
-        counts += (
-            [np.count_nonzero(_solid_slices(mask.inside, axis)) or np.inf for axis in range(3)] if mask.count else 0
-        )
+    counts, largest = np.zeros(3), max((mask.count for mask in drawn.masks.values()), default=0)
+    for mask in (each for each in drawn.masks.values() if each.count > LEAST_SAY * largest):
+        solid = np.array([np.count_nonzero(_solid_slices(mask.inside, axis)) for axis in range(3)])
+        counts += np.where(solid, solid, np.inf) if solid.any() else 0
     fewest = [
         plane_across(drawn.grid, axis) for axis in range(3) if 0 < counts[axis] <= ABOUT_AS_FEW * counts.min() < np.inf
     ]

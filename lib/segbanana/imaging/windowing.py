@@ -27,18 +27,19 @@ FULL_RANGE = Window(0, 255)
 PERCENTILES = [0.5, 99.5]
 AIR, NEAR_WATER = Window(-1100, -700), Window(-150, 150)
 SOFT_TARGETS, WIDEST = Window(-200, 200), Window(-1000, 1000)
+NEVER_CT = ("MR", "PT", "NM", "US")
 LEAST_CT_SHARE = 0.002
 """Of a CT's voxels, both for air and for tissue."""
 
 
 def is_hounsfield(volume: Volume) -> bool:
-    """Whether the intensities look like CT numbers: some air near -1000, and some tissue near water."""
+    """Whether the intensities are CT numbers: some tissue near water, and some air unless DICOM says that it is CT."""
     voxels = volume.voxels
-    if voxels.dtype.kind == "u":
+    if voxels.dtype.kind == "u" or volume.modality in NEVER_CT:
         return False
     air = np.count_nonzero((voxels > AIR.low) & (voxels < AIR.high))
     tissue = np.count_nonzero((voxels > NEAR_WATER.low) & (voxels < NEAR_WATER.high))
-    return bool(min(air, tissue) > LEAST_CT_SHARE * voxels.size)
+    return bool((tissue if volume.modality == "CT" else min(air, tissue)) > LEAST_CT_SHARE * voxels.size)
 
 
 def percentile_window(voxels: NDArray) -> Window:

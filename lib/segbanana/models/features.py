@@ -97,7 +97,8 @@ class Models:
         self._stores = [FeatureStore(encoder, cache_gb) for encoder in encoders]
         self.dino_features, self.sam_features = self._stores[:2]
         self.layers = tuple(layer for encoder in encoders for layer in encoder.layers)
-        self.revisions = {encoder.weights.name: encoder.weights.revision for encoder in encoders}
+        is_shared = weights["dino"].name == weights["sam"].name  # two folders may have one name
+        self.revisions = {f"{role}/" * is_shared + each.name: each.revision for role, each in weights.items()}
         self._fine: tuple[Sam, FeatureStore] | None = None
         _LOADED.add(self)
 

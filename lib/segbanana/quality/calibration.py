@@ -1,12 +1,16 @@
 """Learn, from folds on the supports, by how much the error map is too sure or too doubtful on this task."""
 
+import json
 import math
-from collections.abc import Collection, Iterable, Mapping, Sequence
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
+from contextlib import contextmanager, suppress
+from contextvars import ContextVar
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
+from filelock import FileLock
 from numpy.typing import NDArray
 from scipy.special import logit
 
@@ -131,7 +135,30 @@ class FoldStore:
         for n, case in enumerate(supports):
             if (fold := self.get(case.digest, case.slicing.axis, digests[:n] + digests[n + 1 :])) is not None:
                 folds[case.digest] = fold
-        return Calibration.fit([respelled(fold, names) for fold in folds.values()])
+        fitted = Calibration.fit([respelled(fold, names) for fold in folds.values()])
+        if not (folder := _PINNED.get()) or scan in {whose.scan for whose in exported}:
+            return fitted
+        path = (
+            folder / f"calibration-{content_key(self._terms, sorted(digests), sorted({*names}), query.slicing.plane)}"
+        )
+        with FileLock(folder / "calibration.lock"):
+            with suppress(OSError, ValueError, KeyError):
+                return Calibration(json.loads(path.read_bytes())["offsets"])
+            path.write_text(json.dumps({"version": 1, "offsets": fitted.offsets}), "ascii")
+        return fitted
+
+
+_PINNED: ContextVar[Path | None] = ContextVar("pinned", default=None)
+
+
+@contextmanager
+def pinned_in(folder: Path) -> Iterator[None]:
+    """Runs within the block keep to the calibration that the first of them found, so their quality has one scale."""
+    token = _PINNED.set(folder)
+    try:
+        yield
+    finally:
+        _PINNED.reset(token)
 
 
 def respelled(fold: RatedFold, names: Iterable[str]) -> RatedFold:

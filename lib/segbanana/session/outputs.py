@@ -21,6 +21,7 @@ from segbanana.imaging.io import check_writable_format, split_ending, write_fram
 from segbanana.imaging.io.dicom.files import is_dicom
 from segbanana.imaging.io.dicom.privacy import redact
 from segbanana.imaging.io.endings import ERROR_MAP, PICTURES
+from segbanana.imaging.io.nifti import loses_tilt
 from segbanana.imaging.io.raster import Header
 from segbanana.imaging.io.writing import encode_error_maps
 from segbanana.imaging.segmentation import Segmentation
@@ -64,7 +65,7 @@ class Savable(Protocol):
 
 def default_ending(image: Path, volume: Volume, frames: int = 1) -> str:
     flat = split_ending(image.name)[1] in PICTURES and volume.grid.shape[2] == frames == 1
-    return ".png" if flat else ".nii.gz"
+    return ".png" if flat else ".nrrd" if loses_tilt(Header.of(volume)) else ".nii.gz"
 
 
 def check_output(

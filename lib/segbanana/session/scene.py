@@ -3,6 +3,7 @@
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import replace
+from statistics import median
 from weakref import WeakKeyDictionary
 
 from segbanana.datasets.case import SupportCase
@@ -17,6 +18,7 @@ from segbanana.imaging.windowing import FULL_RANGE, SOFT_TISSUE, Window, ct_wind
 from segbanana.models.fitted.folder import FittedModel
 
 AXIAL_BIAS = 0.9
+OTHER_UNIT_FROM = 7
 _IS_CT: WeakKeyDictionary[Volume, tuple[bool, ...]] = WeakKeyDictionary()
 
 
@@ -30,6 +32,16 @@ def with_shared_channels(volume: Volume, supports: SupportSet) -> tuple[Volume, 
         return volume, supports
     warning = f"The supports have {count} of the {len(volume.channels)} channels of {volume.name}. No other is used."
     return replace(volume, others=volume.others[: count - 1]), replace(supports, warnings=(*supports.warnings, warning))
+
+
+def size_warnings(volume: Volume, supports: Sequence[SupportCase]) -> list[str]:
+    """A header in the wrong unit leaves the picture as it is, so the critic cannot notice it."""
+    usual = [case.volume.grid.spacing.min() for case in supports if case.volume.grid.voxel_ml]
+    ratio = volume.grid.spacing.min() / median(usual) if usual and volume.grid.voxel_ml else 1
+    return [
+        f"The voxels of {volume.name} are {max(ratio, 1 / ratio):,.0f} times as {'large' if ratio > 1 else 'small'} as "
+        "the supports'. If a header has the wrong unit, the masks and the volumes are wrong."
+    ] * (not 1 / OTHER_UNIT_FROM < ratio < OTHER_UNIT_FROM)
 
 
 def choose_plane(
@@ -98,6 +110,8 @@ def windowed(
     Others are windowed region by region.
     """
     scans = [stack for stack in stacks if _are_ct(stack.volume)[0]]
+    if len(scans) < len(stacks):  # a CT that only its header gives away is then windowed as the others are
+        scans = [x for x in scans if x.volume.modality != "CT" or is_hounsfield(replace(x.volume, modality=None))]
     masks = [
         (s, s.annotation.masks[label]) for label in labels for s in [s for s in scans if s.annotation.shows(label)][:1]
     ]
@@ -115,5 +129,5 @@ def windowed(
 def _are_ct(volume: Volume) -> tuple[bool, ...]:
     """By channel."""
     if volume not in _IS_CT:
-        _IS_CT[volume] = tuple(is_hounsfield(replace(volume, voxels=x)) for x in (volume.voxels, *volume.others))
+        _IS_CT[volume] = (is_hounsfield(volume), *(is_hounsfield(Volume(x, volume.grid)) for x in volume.others))
     return _IS_CT[volume]

@@ -30,7 +30,7 @@ from segbanana.session.held_out import known_errors
 from segbanana.session.kept import Kept
 from segbanana.session.request import Request, named_in_words, nothing_to_segment, read_drawn, wanted_slices
 from segbanana.session.result import Result
-from segbanana.session.scene import choose_plane, stacked, windowed, with_shared_channels
+from segbanana.session.scene import choose_plane, size_warnings, stacked, windowed, with_shared_channels
 from segbanana.session.sources import Sources, SupportSource
 from segbanana.session.target import SkillFiles, Target, skill_files
 from segbanana.settings import Settings
@@ -106,7 +106,7 @@ class Session:
         slicing = Slicing.of(self.volume.grid, choose_plane(plane, self.volume, drawing, cases.cases, self._model))
         self._wanted = wanted_slices(slices, slicing)
         self._supports = [stacked(case, slicing) for case in cases.cases]
-        self._warnings = [*self.volume.warnings, *cases.warnings]
+        self._warnings = [*self.volume.warnings, *cases.warnings, *size_warnings(self.volume, cases.cases)]
         self._warnings += [
             f"Support {case.id} was drawn across the {slicing.plane} slices, so some of its labels were left out."
             for case, stack in zip(cases.cases, self._supports, strict=True)

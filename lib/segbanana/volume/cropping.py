@@ -3,7 +3,7 @@
 import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
-from itertools import combinations
+from itertools import product
 
 import numpy as np
 
@@ -38,25 +38,34 @@ def side_mm(stack: LabelledStack, box: VoxelBox) -> float:
 
 
 def group_labels(labels: Sequence[str], cases: Sequence[LabelledStack]) -> list[tuple[str, ...]]:
-    def knowing(group: tuple[str, ...]) -> list[bool]:
-        return [bool(case.annotation.known.get(group[0])) for case in cases]
+    """The two groups that lose least by it are joined, until every pair would lose too much."""
+    # By group and case: the box in millimetres, and the side of its smallest label. NaN where the case shows none.
+    low, high = np.full((2, len(labels), len(cases), 2), np.nan)
+    for (n, label), (m, case) in product(enumerate(labels), enumerate(cases)):
+        if box := case.annotation.box([label]):
+            low[n, m], high[n, m] = np.array([(s.start, s.stop) for s in box[1:]]).T * case.slicing.spacing[1:]
+    least = np.maximum((high - low).max(axis=2), [_least_side(case) / MARGIN for case in cases])
+    # A case that is labelled for only part of a group would be cropped off centre.
+    knowing = np.array([[bool(case.annotation.known.get(label)) for case in cases] for label in labels])
+    groups, shrinks = dict(enumerate([label] for label in labels)), np.full((len(labels),) * 2, np.inf)
 
-    def shrink(group: tuple[str, ...]) -> float:
-        ratios = []
-        for case in cases:
-            if boxes := [box for label in group if (box := case.annotation.box([label]))]:
-                least = max(min(side_mm(case, box) for box in boxes), _least_side(case) / MARGIN)
-                ratios.append(side_mm(case, case.annotation.box(group) or boxes[0]) / least)
-        return float(np.median(ratios))
+    def compare(n: int) -> None:
+        others = np.array([m for m in groups if m != n], dtype=int)
+        others = others[(knowing[others] == knowing[n]).all(axis=1)]
+        sides = (np.fmax(high[n], high[others]) - np.fmin(low[n], low[others])).max(axis=2)
+        ratios = np.ma.median(np.ma.masked_invalid(sides / np.fmin(least[n], least[others])), axis=1)
+        shrinks[n, others] = shrinks[others, n] = np.ma.filled(ratios.round(9), np.inf)
 
-    groups: list[tuple[str, ...]] = [(label,) for label in labels]
-    while True:
-        # A case that is labelled for only part of a group would be cropped off centre.
-        pairs = [(shrink(a + b), a, b) for a, b in combinations(groups, 2) if knowing(a) == knowing(b)]
-        ratio, first, second = min(pairs, key=lambda pair: pair[0], default=(math.inf, (), ()))
-        if ratio > MOST_SHRINK:
-            return [tuple(label for label in labels if label in group) for group in groups]
-        groups = [first + second if group == first else group for group in groups if group != second]
+    for n in groups:
+        compare(n)
+    while shrinks.min(initial=np.inf) <= MOST_SHRINK:
+        n, m = divmod(int(shrinks.argmin()), len(labels))
+        groups[n] += groups.pop(m)
+        low[n], high[n], least[n] = np.fmin(low[n], low[m]), np.fmax(high[n], high[m]), np.fmin(least[n], least[m])
+        shrinks[m] = shrinks[:, m] = np.inf
+        compare(n)
+    order = {label: n for n, label in enumerate(labels)}
+    return [tuple(sorted(group, key=order.__getitem__)) for group in groups.values()]
 
 
 def with_boxes(stack: LabelledStack, boxes: Mapping[str, VoxelBox]) -> LabelledStack:

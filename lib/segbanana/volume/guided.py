@@ -75,8 +75,13 @@ class GuidedRois:
         for n, each in enumerate(mending):
             part = context.span(share * n / len(mending), share * (n + 1) / len(mending))
             starts = {label: changed[label] for label in each.roi.labels if label in changed}
+            was_outgrown = _is_outgrown(each.roi)
             sweep_outward(each.roi, starts, self.tools(each, part), part)
             self._work.followed(starts)
+            box = (slice(0, self._work.query.slicing.shape[0]), *each.roi.view.crop.box)
+            if not was_outgrown and self._outgrown(each.roi, box):  # it starts again, and is widened as a new one is
+                del self._fitted[each.roi.labels]
+                fresh += each.roi.labels
         self._start(fresh, context.span(share, 1))
         self._work.followed(labels)
 
@@ -144,10 +149,18 @@ class GuidedRois:
 
     def _outgrown(self, roi: Roi, box: VoxelBox) -> VoxelBox | None:
         """A wider box, if the result runs out of the crop where the scan goes on."""
-        seen = np.sum([roi.mask(*place) for place in roi.outcomes], axis=0)
-        if not np.any(seen):
+        if not _is_outgrown(roi):
             return None
-        if max(edge.sum() for edge in (seen[0], seen[-1], seen[:, 0], seen[:, -1])) < OUTGROWN_ABOVE * seen.sum():
-            return None
+        seen = _seen(roi)
         wider = union([box, (box[0], *bounding_box(roi.view.crop.to_slice(seen > 0) > 0.5))])
         return wider if roi.view.crop.side < self._work.query.whole_crop.side else None
+
+
+def _seen(roi: Roi) -> np.ndarray:
+    return np.asarray(np.sum([roi.mask(*place) for place in roi.outcomes], axis=0))
+
+
+def _is_outgrown(roi: Roi) -> bool:
+    if not np.any(seen := _seen(roi)):
+        return False
+    return bool(max(edge.sum() for edge in (seen[0], seen[-1], seen[:, 0], seen[:, -1])) >= OUTGROWN_ABOVE * seen.sum())

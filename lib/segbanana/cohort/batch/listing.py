@@ -27,6 +27,12 @@ from segbanana.tables import read_table
 COLUMNS = ("case", "image", "drawn", "series", "frame", "absent", "click", "box")
 _NOTHING = re.compile(r"na|n/a|#n/a|nan|null|none|-", re.IGNORECASE)
 _REMARK = re.compile(r"#.*|((grand |sub)?totals?|sum|mean|average|count)\b[^/\\]*", re.IGNORECASE)
+_UNIT = re.compile(
+    r"[(\[].*[)\]]|[-–—:|`~ ]+|```\w*|"
+    r"units?|[mcµ]?[mlsg][23²³]?|kg|hu|%|y(ea)?rs?|days|voxels?|px|index|id|path|file|text",
+    re.IGNORECASE,
+)
+"""A cell of a row of units or types under the header, or a line of Markdown."""
 
 
 def list_cases(
@@ -77,6 +83,14 @@ def _folder_entries(source: Path, others: Collection[Path], channels: int) -> tu
     # By the names themselves: Windows would order paths in another way, and shards must agree.
     paths = sorted((path for path in folder.iterdir() if not path.name.startswith(".")), key=lambda path: path.name)
     cases = by_case(paths, max(channels, declared_channels(source)))
+    further, warnings = cases.keys() - (joined := by_case(paths, 2)).keys(), []
+    if further and folder.name in ("imagesTr", "imagesTs"):
+        cases = joined
+    elif further:
+        warnings.append(
+            "Files that end in _0000, _0001 and so on were taken for separate cases. If they are the channels of one, "
+            "give --channel 0, or name the channels in a dataset.json."
+        )
     for place, path in enumerate(paths, 1):
         ending = split_ending(path.name)[1]
         if path.name in NOT_SCANS or path.resolve() in others or path.name.upper() == "DICOMDIR":
@@ -95,7 +109,7 @@ def _folder_entries(source: Path, others: Collection[Path], channels: int) -> tu
             "Give the folder above it, or sort the files with `segbanana import`."
         )
     warning = f"Folders without DICOM files were left out: item {', '.join(skipped[:10])}, in order of name."
-    return entries, [warning] * bool(skipped)
+    return entries, warnings + [warning] * bool(skipped)
 
 
 def _table_entries(path: Path) -> tuple[list[Entry], list[str]]:
@@ -106,9 +120,9 @@ def _table_entries(path: Path) -> tuple[list[Entry], list[str]]:
         cells = {name: row.cells[at] for name, at in places.items()}
         cells = {name: cell for name, cell in cells.items() if name == "case" or not _NOTHING.fullmatch(cell)}
         image, drawn = (_beside(path, cells[name]) if cells.get(name) else None for name in ("image", "drawn"))
-        if not (image and (split_ending(image.name)[1] or exists(image))) and _REMARK.fullmatch(
-            next(filter(None, row.cells))
-        ):
+        filled = list(filter(None, row.cells))
+        is_remark = _REMARK.fullmatch(filled[0]) or all(map(_UNIT.fullmatch, filled))
+        if is_remark and not (image and (split_ending(image.name)[1] or exists(image))):
             warnings.append(f"Line {row.line} of the table names no scan, and was left out.")
             continue
         # A column of whole numbers with a gap in it comes out of pandas as 3.0.

@@ -7,6 +7,7 @@ from urllib.parse import quote
 from filelock import FileLock
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
+from segbanana import __version__
 from segbanana.atomic import atomic_path
 from segbanana.cohort.batch.changes import case_recipe, shared_recipe
 from segbanana.cohort.batch.job import Case, Job
@@ -57,6 +58,17 @@ def write_overview(job: Job, cases: Sequence[Case], warnings: Sequence[str] = ()
     return ranked
 
 
+def other_versions(standings: Sequence[Standing]) -> list[str]:
+    """An upgrade redoes nothing, since that could change numbers that are already in a paper."""
+    versions = Counter(each.saved.method.version for each in standings if each.saved and each.state != "corrected")
+    return [
+        f"{count} of the cases were segmented by SegBanana {version}, and this is {__version__}. They were kept. "
+        f"To segment one again, delete its labelmap in {CASES}/."
+        for version, count in versions.items()
+        if version != __version__
+    ]
+
+
 def _current(record: Record, recipe: str) -> Record:
     """Numbers made with other supports or settings must not pass for this batch's."""
     return record if record.recipe == recipe and record.status != "waiting" else Record()
@@ -81,7 +93,7 @@ def _page(
         counts=Counter(each.state for each in ranked),
         doubtful=sum(each.is_doubtful for each in ranked if each.state == "done"),
         calibrated={frame.calibrated for each in ranked for frame in each.rated},
-        warnings=[*warnings, *common],
+        warnings=[*warnings, *common, *other_versions(ranked)],
         models={model["revision"]: model["name"] for saved in results if (model := saved.method.model)},
         checked=any(saved.method.checked for saved in results),
         paragraphs=paragraphs,

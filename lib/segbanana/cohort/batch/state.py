@@ -1,6 +1,7 @@
 """What a batch remembers of each case. One file a case, so that workers and shards never write the same one."""
 
 import json
+import tempfile
 from pathlib import Path
 from typing import Any, Literal
 
@@ -140,8 +141,12 @@ class Folder:
         try:
             self.cases.mkdir(parents=True, exist_ok=True)
             self._records.mkdir(parents=True, exist_ok=True)
+            for folder in (self.path, self.cases, self.state, self._records):
+                tempfile.TemporaryFile(dir=folder).close()
         except OSError as error:
-            raise InputError(f"{self.path} cannot be made: {error.strerror}. Choose another output folder.") from None
+            raise InputError(
+                f"{self.path} cannot be made or written: {error.strerror}. Choose another output folder."
+            ) from None
 
     def results(self) -> dict[str, Saved]:
         """By the stem of each case's files."""

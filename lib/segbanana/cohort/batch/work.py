@@ -23,10 +23,9 @@ from segbanana.engines.gemini.account import Account
 from segbanana.errors import InputError, ModelError, SegBananaError
 from segbanana.imaging.io.channel_files import channel_files
 from segbanana.imaging.io.dicom.privacy import identifiers_in, redact
-from segbanana.imaging.io.nifti import loses_tilt
-from segbanana.imaging.io.raster import Header
 from segbanana.imaging.marks import Box, Click
 from segbanana.imaging.volume import Volume
+from segbanana.quality.calibration import pinned_in
 from segbanana.session.frames import Frames, chosen_frames
 from segbanana.session.outputs import default_ending, file_hash, remove_leftovers
 
@@ -201,13 +200,13 @@ class _Attempt:
         )
         self._volumes = frames.volumes
         like = frames.volumes[0]
-        usual = ".nrrd" if loses_tilt(Header.of(like)) else default_ending(case.image, like, len(frames.volumes))
-        ending = job.ending or usual
+        ending = job.ending or default_ending(case.image, like, len(frames.volumes))
         path, earlier = self._folder.cases / f"{case.stem}{ending}", record.saved
         own = [*record.announced, *record.resaved, *(earlier.files.values() if earlier else ())]
         remove_leftovers(path)
         frames.check_output(path, job.overwrite, own=own)
-        with Account(self._folder.state, settings.max_cost).charged() if settings.is_hosted else nullcontext():
+        charged = Account(self._folder.state, settings.max_cost).charged() if settings.is_hosted else nullcontext()
+        with charged, pinned_in(self._folder.state):
             results = frames.run()
         files: dict[str, str] = {}
 

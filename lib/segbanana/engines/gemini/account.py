@@ -85,6 +85,12 @@ class Account:
             self._store(max(self._stored() - reserved + usd, 0))
 
     @contextmanager
+    def shared(self, name: str) -> Iterator[Path]:
+        """A file that no other run uses within the block."""
+        with self._locked():
+            yield self._folder / name
+
+    @contextmanager
     def _locked(self) -> Iterator[None]:
         with self._threads, FileLock(self._folder / "spent.lock"):
             yield

@@ -21,6 +21,9 @@ def estimate(settings: Settings, workload: Workload, most_images: float = math.i
     images = min(slices * pictures * agent.candidates * rounds * PAPER_IMAGE_CALLS / 2 / PAPER_ROUNDS, most_images)
     # Each round: a choice, an instruction, an outline, and a comparison for each candidate.
     visions = images / agent.candidates * (2 + gemini.outlines + agent.candidates)
+    # Any round after the first may be an edit: by up to so many clicks, then verified, and perhaps rewritten.
+    edits = images / agent.candidates * (1 - 1 / rounds) * agent.editing
+    visions += edits * (agent.clicking * agent.click_turns / 2 + agent.verification * (1 + agent.refining / 2))
     surveyed = 0 if all(workload.guided) else min(slices, SLICES_SEEN)
     painter, vision = price_of(gemini.painter, settings), price_of(gemini.vision, settings)
     usd = round(

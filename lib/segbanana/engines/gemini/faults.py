@@ -4,7 +4,6 @@ import os
 import re
 from typing import Any
 
-import httpx2
 from google.auth.exceptions import GoogleAuthError, TransportError
 from google.genai import errors
 
@@ -14,6 +13,7 @@ KEY_REMEDY = (
     "Set GEMINI_API_KEY, or see docs/how-to/use-gemini.md for Vertex AI. `segbanana doctor --engine gemini` checks it."
 )
 LONGEST_WAIT_S = 120.0
+_HTTP_LIBRARIES = ("httpx", "httpx2", "requests")
 
 
 class BadKey(ModelError):
@@ -38,16 +38,24 @@ def classify(error: Exception, model: str) -> Exception:
     """The SDK's error as `Transient`, `Unusable` or `ModelError`. Any other is returned as it is."""
     if isinstance(error, errors.APIError):
         return _from_status(error, model)
-    if "CERTIFICATE_VERIFY_FAILED" in str(error) and isinstance(error, httpx2.ConnectError | TransportError):
+    # The SDK sends through httpx, httpx2 or requests, by what is installed and how it logs in. Their names agree.
+    kinds = {kind.__name__ for kind in type(error).__mro__ if kind.__module__.partition(".")[0] in _HTTP_LIBRARIES}
+    is_unreached = isinstance(error, TransportError) or kinds & {
+        "ConnectError",
+        "ConnectTimeout",
+        "SSLError",
+        "ProxyError",
+    }
+    if "CERTIFICATE_VERIFY_FAILED" in str(error) and is_unreached:
         return BadKey(
             "Gemini's certificate is not trusted, as happens behind a proxy that inspects traffic.\n"
             "Set SSL_CERT_FILE to the proxy's certificate: see docs/how-to/work-in-a-hospital.md."
         )
-    if isinstance(error, httpx2.ConnectError | httpx2.ConnectTimeout | TransportError):
+    if is_unreached or (kinds and "NewConnectionError" in str(error)):
         return Transient("the service could not be reached")
-    if isinstance(error, httpx2.TimeoutException):
+    if kinds & {"TimeoutException", "Timeout"}:
         return Transient("the call timed out", maybe_billed=True)
-    if isinstance(error, httpx2.HTTPError):
+    if kinds & {"HTTPError", "RequestException"}:
         return Transient("the connection was dropped", maybe_billed=True)
     if isinstance(error, GoogleAuthError):
         return BadKey("Vertex AI found no usable credentials.\nRun: gcloud auth application-default login")

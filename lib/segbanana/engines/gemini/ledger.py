@@ -21,9 +21,9 @@ class Ledger:
     """Each call first reserves the most that it can cost, so calls in flight cannot pass the cap together."""
 
     def __init__(self, cap_usd: float) -> None:
-        self._account = Account.current()
+        self.account = Account.current()
         """In a batch, whose cap stands in for the run's."""
-        self.cap_usd, self.capped = self._account.cap_usd if self._account else cap_usd, False
+        self.cap_usd, self.capped = self.account.cap_usd if self.account else cap_usd, False
         self._spent = self._unconfirmed = 0.0
         self._reserved: list[float] = []
         self._calls: Counter[str] = Counter()
@@ -39,7 +39,7 @@ class Ledger:
             self._reserved.append(usd)
         granted = False
         try:  # without the lock, since the account may wait for this run's other calls
-            granted = self._account is None or self._account.reserve(usd)
+            granted = self.account is None or self.account.reserve(usd)
         finally:
             if not granted:
                 self._free(usd)
@@ -86,8 +86,8 @@ class Ledger:
 
     def _close(self, reserved: float, usd: float) -> None:
         self._free(reserved)
-        if self._account:
-            self._account.settle(reserved, usd)
+        if self.account:
+            self.account.settle(reserved, usd)
 
     def _free(self, reserved: float) -> None:
         with self._changed:

@@ -9,6 +9,7 @@ import numpy as np
 import tenacity
 from google.genai import types
 from pydantic import BaseModel, ValidationError
+from pydantic.json_schema import GenerateJsonSchema, JsonSchemaValue
 
 from segbanana.agent.task import Failure
 from segbanana.cache import DiskCache, content_key
@@ -16,7 +17,7 @@ from segbanana.context import RunContext
 from segbanana.engines.gemini.connection import connect
 from segbanana.engines.gemini.faults import NotSent, Transient, Unusable, classify
 from segbanana.engines.gemini.ledger import TOKENS_A_PICTURE, Ledger, cost
-from segbanana.engines.gemini.pacing import pacer_for
+from segbanana.engines.gemini.pacing import book
 from segbanana.engines.gemini.prompts import Prompt
 from segbanana.errors import Cancelled, InputError, ModelError
 from segbanana.imaging.identity import scan_id
@@ -33,6 +34,13 @@ MOST_TOKENS_OUT = 4096
 DOWN_AFTER = 16
 """Requests in a row that used up their attempts. Without it, an outage would be waited out on every slice."""
 _INCOMPLETE = ("NO_IMAGE", "IMAGE_OTHER", "OTHER", "MAX_TOKENS", "CONTINUATION", "MALFORMED_RESPONSE")
+
+
+class _WithoutDefaults(GenerateJsonSchema):
+    """The service's subset of JSON Schema has no `default`."""
+
+    def default_schema(self, schema: Any) -> JsonSchemaValue:
+        return self.generate_inner(schema["schema"])
 
 
 def price_of(model: str, settings: Settings) -> Price:
@@ -116,7 +124,10 @@ class Service:
             except ValidationError:
                 raise Unusable("the reply was not the JSON that was asked for") from None
 
-        config = {"response_mime_type": "application/json", "response_json_schema": schema.model_json_schema()}
+        config = {
+            "response_mime_type": "application/json",
+            "response_json_schema": schema.model_json_schema(schema_generator=_WithoutDefaults),
+        }
         config |= _thinking(self._settings.vision_thinking)
         return self._served(self._settings.vision, prompt, config, sample, _text_of, parse)
 
@@ -174,7 +185,7 @@ class Service:
         ledger = self.ledger  # a call may outlast its run
         ledger.reserve(reserved)
         try:
-            self._sleep(pacer_for(self._connection.endpoint, model, self._settings.calls_per_minute).book())
+            self._sleep(book(self._connection.endpoint, model, self._settings.calls_per_minute, ledger.account))
             response = self._connection.client.models.generate_content(
                 model=model, contents=[*parts, prompt.text], config=whole
             )
@@ -182,7 +193,13 @@ class Service:
             fault = classify(error, model)
             ledger.release(reserved, maybe_billed=isinstance(fault, Transient) and fault.maybe_billed)
             raise fault from (None if fault is error else error)
-        ledger.settle(reserved, prompt.kind, price, response.usage_metadata, len(_images(response)))
+        is_empty = not (response.candidates or (response.prompt_feedback and response.prompt_feedback.block_reason))
+        if is_empty and not response.usage_metadata:
+            ledger.release(reserved, maybe_billed=False)
+        else:
+            ledger.settle(reserved, prompt.kind, price, response.usage_metadata, len(_images(response)))
+        if is_empty:
+            raise Transient("the reply was empty")
         return response
 
     def _sleep(self, seconds: float) -> None:

@@ -16,6 +16,8 @@ class Choice:
     """A support's choices are in dataset.json, and the run's channel applies only where it has several."""
     shared_channel: bool = False
     """The channel may be meant for the supports alone, so a scan with only one is read as it is."""
+    unless_colour: bool = False
+    """Nobody chose the channel: it is the first of those declared, which in a colour picture count together."""
 
     def how(self, option: str, value: str = "N") -> str:
         """What the user writes to set `option`."""
@@ -27,7 +29,7 @@ class Choice:
         """By frame, the voxels as [i, j, k, n], where n is 1 or counts the colours."""
         frames, channels = raster.frames, raster.array.shape[3] // raster.frames
         array = raster.array.reshape((*raster.grid.shape, frames, channels), order="F")
-        frame, channel = self.frame, self.channel
+        frame, channel = self.frame, None if self.unless_colour and raster.colour else self.channel
         if channels == 1 and channel is not None:
             # Few files say whether their fourth axis is time or contrast, so either word picks from it.
             if frames > 1 and frame is None and not every_frame:

@@ -17,9 +17,10 @@ def colour_parts(
     rgb: NDArray, names: Mapping[int, str], colours: Mapping[Colour, str], warnings: list[str]
 ) -> list[tuple[Label, Mask]]:
     """`rgb` is [i, j, k, 3]. The background is black, or white where nothing is black."""
+    most = max(MOST_COLOURS, len(colours)) + 1
     packed = rgb.astype(np.uint32) @ np.array([1 << 16, 1 << 8, 1], dtype=np.uint32)
-    found = {(code >> 16, code >> 8 & 255, code & 255): code for code in np.unique(packed)[: MOST_COLOURS + 2].tolist()}
-    if len(found) > max(MOST_COLOURS, len(colours)) + 1:
+    found = {(code >> 16, code >> 8 & 255, code & 255): code for code in np.unique(packed)[: most + 1].tolist()}
+    if len(found) > most:
         raise Unusable(
             f"it is a colour picture with over {MOST_COLOURS} colours, not a labelmap. "
             "Save the mask as PNG, with one colour a label and no smoothing."
@@ -34,12 +35,12 @@ def colour_parts(
             f"it is painted in colours that nothing names: {', '.join(unknown[:5])}.\n"
             f'Add "colours": {{"NAME": "{unknown[0]}"}} to dataset.json, or save the mask with one value a label.'
         )
-    values, parts = {name_key(name): value for value, name in names.items()}, []
+    values, parts = {name_key(name): value for value, name in names.items()}, dict[str, tuple[Label, Mask]]()
     for place, (colour, code) in enumerate(found.items(), max(names, default=0) + 1):
-        name = colours.get(colour, f"colour {_hex(colour)}")
-        if name_key(name) != "background":
-            parts.append((Label(name, values.get(name_key(name), place), colour), Mask.crop(packed == code)))
-    return parts
+        name, mask = colours.get(colour, f"colour {_hex(colour)}"), Mask.crop(packed == code)
+        label, earlier = parts.get(name_key(name), (Label(name, values.get(name_key(name), place), colour), mask))
+        parts[name_key(name)] = label, earlier | mask
+    return [part for key, part in parts.items() if key != "background"]
 
 
 def _hex(colour: Colour) -> str:

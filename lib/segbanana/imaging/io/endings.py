@@ -7,11 +7,12 @@ NRRD = (".seg.nrrd", ".nrrd", ".nhdr")
 METAIMAGE = (".mha", ".mhd")
 JPEG = (".jpg", ".jpeg")
 PICTURES = (".png", ".tif", ".tiff", *JPEG)
-DICOM = (".dcm", ".dicom", ".ima")
+RTSTRUCT = ".rtstruct.dcm"
+DICOM = (RTSTRUCT, ".dcm", ".dicom", ".ima")
 READABLE = (*NIFTI, *NRRD, *METAIMAGE, *PICTURES, *DICOM)
 DETACHED = (".nhdr", ".mhd")
 """Headers with a separate data file. The two cannot be replaced in one step."""
-WRITABLE = tuple(ending for ending in READABLE if ending not in (*DETACHED, *DICOM[1:]))
+WRITABLE = tuple(ending for ending in READABLE if ending not in (*DETACHED, *DICOM[2:]))
 WRITABLE_4D = (*NIFTI, ".nrrd")
 ERROR_MAP = ".errors.nrrd"
 

@@ -1,8 +1,10 @@
 """Read labels onto a scan's grid: a labelmap, a Slicer or DICOM segmentation, or a folder of masks."""
 
+import itertools
 import os
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
+from functools import partial
 from pathlib import Path
 from typing import TypeAlias
 
@@ -12,7 +14,7 @@ from segbanana.imaging.grid import Grid
 from segbanana.imaging.io import endings, limits
 from segbanana.imaging.io.colour_masks import colour_parts
 from segbanana.imaging.io.dicom import seg_reading
-from segbanana.imaging.io.dicom.files import is_dicom
+from segbanana.imaging.io.dicom.files import is_dicom, quietly, read_dataset
 from segbanana.imaging.io.dicom.privacy import redact
 from segbanana.imaging.io.opening import Source, blaming, decoding, name_of, open_raster
 from segbanana.imaging.io.pictures import AS_SHOWN
@@ -21,7 +23,7 @@ from segbanana.imaging.io.raster import Header, Raster, Unusable
 from segbanana.imaging.io.segments import Segment, declared_segments, reference_shape
 from segbanana.imaging.io.values import masks_by_value, with_unique_values
 from segbanana.imaging.labels import Colour, Label, name_key
-from segbanana.imaging.segmentation import Mask, Segmentation
+from segbanana.imaging.segmentation import Mask, Segmentation, union
 from segbanana.imaging.volume import Volume
 
 LabelSource: TypeAlias = Source | Segmentation
@@ -61,8 +63,10 @@ def read_segmentation(
             with decoding():
                 path = Path(source) if isinstance(source, str | os.PathLike) else None
                 parts = _folder_parts(path, reading) if path and path.is_dir() else _parts(source, reading)
-                name = "DICOM SEG" if path and is_dicom(path) else redact(name, private)
-    labels, masks = _joined(_named(parts, reading.names, reading.warnings), reading.warnings)
+                name = _dicom_kind(path) if path and is_dicom(path) else redact(name, private)
+    labels, masks = _joined(
+        _named(_told_apart(parts, reading.warnings), reading.names, reading.warnings), reading.warnings
+    )
     warnings = (f"{name}: {warning}" for warning in dict.fromkeys(reading.warnings))
     return Segmentation(volume.grid, labels, masks, (*inherited, *warnings))
 
@@ -110,7 +114,7 @@ def _parts(source: Source, reading: _Reading, *, one_structure: bool = False) ->
     volume = reading.volume
     if isinstance(source, str | os.PathLike) and Path(source).is_file() and is_dicom(Path(source)):
         return seg_reading.read(Path(source), volume, reading.warnings)
-    raster = open_raster(source, as_labels=True)
+    raster = open_raster(source, as_labels=True, admit=partial(limits.check_fits, volume))
     reading.warnings.extend(raster.warnings)
     if segments := declared_segments(raster.fields):
         parts = _segment_parts(raster, segments)
@@ -130,10 +134,46 @@ def _parts(source: Source, reading: _Reading, *, one_structure: bool = False) ->
     is_grey = not raster.colour or (array[..., 1:3] == array[..., :1]).all()
     if is_grey and not (raster.colour and (int(array.max()),) * 3 in reading.colours):
         parts = [(Label.unnamed(value), mask) for value, mask in masks_by_value(array[..., 0]).items()]
+        own = (
+            {} if one_structure else {value: name for value, name in raster.names.items() if value not in reading.names}
+        )
+        parts = [(Label(own[x.value], x.value) if x.value in own else x, mask) for x, mask in parts]
     else:
         parts = colour_parts(array[..., :3], reading.names, reading.colours, reading.warnings)
         parts = [(Label.unnamed(label.value), mask) for label, mask in parts] if one_structure else parts
+    if _is_cropped(parts, raster.grid, volume.grid):
+        reading.warnings.append("it covers only a part of the scan, and was padded.")
+        return _placed(parts, raster.grid, reading, may_be_cropped=True)
     return _placed(parts, raster.grid, reading)
+
+
+def _is_cropped(parts: _Parts, grid: Grid, scan: Grid) -> bool:
+    """Scans with nominal headers share their first voxel, so there a crop must be tight, or it is another patient's."""
+    placement = find_placement(grid, scan, may_be_cropped=True) if sorted(grid.shape) != sorted(scan.shape) else None
+    whole = tuple(slice(0, size) for size in grid.shape)
+    if not (grid.physical and placement and placement.move(Mask(grid.shape, whole, np.broadcast_to(True, grid.shape)))):
+        return False
+    is_tight = union(mask.box for _, mask in parts if mask.inside.size) == whole
+    return is_tight or not np.allclose(grid.ijk_to_lps[:3, 3], scan.ijk_to_lps[:3, 3], atol=scan.spacing.min() / 2)
+
+
+def _dicom_kind(path: Path) -> str:
+    with quietly():
+        return f"DICOM {read_dataset(path).Modality}"
+
+
+def _told_apart(parts: _Parts, warnings: list[str]) -> _Parts:
+    """Two segments are two structures, even under one name."""
+    taken, seen, apart = {name_key(label.name) for label, _ in parts}, set(), []
+    for label, mask in parts:
+        if name_key(label.name) in seen:
+            name = next(x for n in itertools.count(2) if name_key(x := f"{label.name} ({n})") not in taken)
+            warnings.append(f"more than one label is called {label.name}, so one is now {name}.")
+            label = replace(label, name=name)
+            taken.add(name_key(name))
+        seen.update([name_key(label.name)] * label.named)
+        apart.append((label, mask))
+    return apart
 
 
 def _segment_parts(raster: Raster, segments: list[Segment]) -> _Parts:

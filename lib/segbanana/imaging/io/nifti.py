@@ -2,8 +2,10 @@
 
 import gzip
 import math
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
+from xml.etree import ElementTree
 
 import numpy as np
 from nibabel.nifti1 import Nifti1Header, Nifti1Image
@@ -25,11 +27,11 @@ _SCANNER = 1
 """The code of a form that gives the scanner's own coordinates."""
 # ITK gives up on an sform whose axes are further from square than about 1e-4.
 _SHEAR_TOLERANCE = 2e-5
-_VISIBLE_SHEAR = 1e-3
+_VISIBLE_SHEAR, _SAME_SIZE = 1e-3, 0.01
 _BEST_GZIP_RATIO = 1032
 
 
-def read(path: Path) -> Raster:
+def read(path: Path, admit: limits.Admit) -> Raster:
     with path.open("rb") as file:
         zipped = file.read(2) == b"\x1f\x8b"
     stream: Any
@@ -44,6 +46,7 @@ def read(path: Path) -> Raster:
         room = path.stat().st_size * (_BEST_GZIP_RATIO if zipped else 1)
         if math.prod(map(int, image.shape)) * image.get_data_dtype().itemsize > room:
             raise EOFError("the file is too small for its voxels")
+        admit([int(size) for size in image.shape[:3]], path.stat().st_size)
         raster = from_nibabel(image)
         while zipped and stream.read(1 << 20):  # gzip checks its sum only at the end
             pass
@@ -70,14 +73,45 @@ def from_nibabel(image: Any) -> Raster:
     grid = grid_of(array, scale @ matrix, two_dimensional=spatial < 3)
     rival = None
     qform = _qform(header, array, scale) if header["sform_code"] and header["qform_code"] else None
-    if qform and not grid.matches(qform):
+    if header["sform_code"] and (sized := _by_pixdim(header, grid, scale)):
+        used, grid, rival = ("pixdim", qform or sized, grid) if _is_nominal(grid) else ("sform", grid, qform or sized)
+        sizes = " and ".join("×".join(f"{each:.3g}" for each in x.spacing) for x in (grid, rival))
+        warnings.append(
+            f"its sform and pixdim state two voxel sizes, {sizes} mm. The first, from the {used}, was used."
+        )
+    elif qform and not grid.matches(qform):
         # ITK's rule, so that a mask in any format lands where Slicer shows the scan.
         by_sform = header["sform_code"] == _SCANNER
         grid, rival = (grid, qform) if by_sform else (qform, grid)
         used, other = ("sform", "qform") if by_sform else ("qform", "sform")
         warnings.append(f"its qform and sform disagree. The {used} was used; some programs show the {other}.")
     stated = Header(grid, spatial < 3, header, rival)
-    return Raster(array, stated, colour=bool(channels), warnings=tuple(warnings), channels=per_frame)
+    return Raster(array, stated, bool(channels), warnings=tuple(warnings), channels=per_frame, names=_names(header))
+
+
+def _by_pixdim(header: Nifti1Header, sform: Grid, scale: NDArray) -> Grid | None:
+    """The sform's directions with pixdim's sizes, where the two differ by more than a tilt explains."""
+    sizes = np.where(np.array(sform.shape) > 1, np.abs(header["pixdim"][1:4]) * scale[0, 0], sform.spacing)
+    heights = 1 / np.linalg.norm(np.linalg.inv(sform.ijk_to_lps[:3, :3]), axis=1)
+    agrees = np.isclose(sizes, [sform.spacing, heights], rtol=_SAME_SIZE).any(axis=0).all()
+    if agrees or not (np.isfinite(sizes).all() and sizes.all()):
+        return None
+    return Grid(sform.shape, sform.ijk_to_lps @ np.diag([*(sizes / sform.spacing), 1]))
+
+
+def _is_nominal(grid: Grid) -> bool:
+    """As a program leaves it that knew only the directions."""
+    return np.allclose(grid.spacing[np.array(grid.shape) > 1], 1, rtol=1e-4)
+
+
+def _names(header: Nifti1Header) -> dict[int, str]:
+    """From the table in XML that TotalSegmentator and Connectome Workbench put in an extension."""
+    names = {}
+    for extension in header.extensions:
+        with suppress(ElementTree.ParseError, KeyError, ValueError, LookupError):
+            for label in ElementTree.fromstring(extension.content.rstrip(b"\0")).iterfind(".//LabelTable/Label"):
+                names[int(label.attrib["Key"])] = " ".join((label.text or "").split())
+    return {value: name for value, name in names.items() if name}
 
 
 def _qform(header: Nifti1Header, array: NDArray, scale: NDArray) -> Grid | None:
@@ -117,7 +151,7 @@ def encode(values: NDArray, like: Header, *, zipped: bool) -> bytes:
         header.set_xyzt_units("mm")
         header.set_sform(RAS_TO_LPS @ like.grid.ijk_to_lps, "scanner")
         # A qform cannot hold a tilt. ITK reads the qform then, so it gets the grid on which ITK reads the series.
-        header.set_qform(RAS_TO_LPS @ (like.rival or like.grid).ijk_to_lps, "scanner")
+        header.set_qform(RAS_TO_LPS @ ((like.dicom and like.rival) or like.grid).ijk_to_lps, "scanner")
     else:
         # Copied, not recomputed: whichever form a viewer believes, the mask then lies on the scan.
         source = like.nifti.get_data_shape()

@@ -14,6 +14,7 @@ from numpy.typing import NDArray
 from segbanana.imaging.grid import Grid
 from segbanana.imaging.io import limits
 from segbanana.imaging.io.raster import Header, Raster, Unusable, grid_of, with_four_axes
+from segbanana.imaging.io.units import NO_VOXEL_SIZE, in_millimetres, millimetres
 
 _SIGNS_TO_LPS = {
     "right-anterior-superior": (-1, -1, 1),
@@ -26,15 +27,17 @@ _SPACE_KINDS = ("domain", "space", "???", "none")
 _COLOUR_KINDS = ("rgb-color", "rgba-color", "3-color", "4-color", "vector")
 
 
-def read(path: Path) -> Raster:
+def read(path: Path, admit: limits.Admit) -> Raster:
     with path.open("rb") as file:
         header = nrrd.read_header(_header_lines(file))
         limits.check_voxels(header["sizes"])
         limits.check_labels(sum(bool(re.fullmatch(r"Segment\d+_ID", key)) for key in header))
+        kinds = [kind.lower() for kind in header.get("kinds", ["domain"] * header["dimension"])]
+        steps = _steps(header, header["dimension"])
+        space = [axis for axis in range(header["dimension"]) if kinds[axis] in _SPACE_KINDS and axis in steps][:3]
+        if not header.keys() & {"data file", "datafile"}:
+            admit([int(header["sizes"][axis]) for axis in space], path.stat().st_size)
         array = nrrd.read_data(header, file, str(path))
-    kinds = [kind.lower() for kind in header.get("kinds", ["domain"] * array.ndim)]
-    steps = _steps(header, array.ndim)
-    space = [axis for axis in range(array.ndim) if kinds[axis] in _SPACE_KINDS and axis in steps][:3]
     if len(space) < 2:
         raise Unusable("it has fewer than two axes in space. Give a 2D image or a 3D scan.")
     others = [axis for axis in range(array.ndim) if axis not in space]
@@ -58,7 +61,11 @@ def read(path: Path) -> Raster:
     warnings: tuple[str, ...] = ()
     if not flat and "space directions" not in header:
         warnings = ("the header gives no orientation, so left and right may be swapped; LPS was assumed.",)
-    stated = Header(grid_of(array, matrix, two_dimensional=flat), flat)
+    if not flat and not header.keys() & {"space directions", "spacings"}:
+        warnings += (NO_VOXEL_SIZE,)
+    units = header.get("space units") or [unit for axis, unit in enumerate(header.get("units", ())) if axis in space]
+    scale = np.array([*map(millimetres, units[:3]), 1, 1, 1][:3])
+    stated = in_millimetres(Header(grid_of(array, matrix, two_dimensional=flat), flat), scale)
     return Raster(array, stated, colour, fields, warnings, channels)
 
 

@@ -15,6 +15,7 @@ from segbanana.imaging.io.choice import Choice
 from segbanana.imaging.io.dicom import series
 from segbanana.imaging.io.dicom.files import is_dicom
 from segbanana.imaging.io.dicom.privacy import identifiers_in, redact
+from segbanana.imaging.io.limits import Admit, check_not_blank
 from segbanana.imaging.io.raster import Raster, Unusable
 
 Source: TypeAlias = str | os.PathLike[str] | sitk.Image | SpatialImage
@@ -59,18 +60,21 @@ def decoding() -> Iterator[None]:
         raise Unusable("it is truncated or damaged. Copy or export it again.") from error
 
 
-def open_raster(source: Source, choice: Choice | None = None, *, as_labels: bool = False) -> Raster:
+def open_raster(
+    source: Source, choice: Choice | None = None, *, as_labels: bool = False, admit: Admit | None = None
+) -> Raster:
+    admit = admit or ((lambda *_: None) if as_labels else check_not_blank)
     with decoding():
         if isinstance(source, sitk.Image):
             return itk.from_sitk(source)
         if isinstance(source, SpatialImage):
             return nifti.from_nibabel(source)
         if isinstance(source, str | os.PathLike):
-            return _open_file(Path(source), choice or Choice(), as_labels)
+            return _open_file(Path(source), choice or Choice(), as_labels, admit)
     raise Unusable(f"expected a path, a SimpleITK image or a nibabel image, got {type(source).__name__}.")
 
 
-def _open_file(path: Path, choice: Choice, as_labels: bool) -> Raster:
+def _open_file(path: Path, choice: Choice, as_labels: bool, admit: Admit) -> Raster:
     ending = endings.split_ending(path.name)[1]
     if not path.exists():
         raise Unusable("no such file. Check the path.")
@@ -82,9 +86,9 @@ def _open_file(path: Path, choice: Choice, as_labels: bool) -> Raster:
         formats = ", ".join(endings.READABLE)
         raise Unusable(f"its ending is not a known format. Give a DICOM folder, or a file that ends in {formats}.")
     if ending in endings.NIFTI:
-        return nifti.read(path)
+        return nifti.read(path, admit)
     if ending in endings.NRRD:
-        return nrrd_file.read(path)
+        return nrrd_file.read(path, admit)
     if ending in endings.METAIMAGE:
-        return metaimage.read(path)
+        return metaimage.read(path, admit)
     return pictures.read(path, as_labels=as_labels)

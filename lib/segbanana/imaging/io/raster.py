@@ -45,7 +45,7 @@ class Header:
     two_dimensional: bool = False
     nifti: Nifti1Header | None = None
     rival: Grid | None = None
-    """Where other programs put the same voxels, if a NIfTI's qform and sform disagree or a gantry was tilted."""
+    """Where other programs put the same voxels: by a NIfTI's other form, or without a tilt or a unit."""
     dicom: DicomSource | None = None
     slice_positions: NDArray | None = None
     """As in `Volume`."""
@@ -82,6 +82,8 @@ class Raster:
     warnings: tuple[str, ...] = ()
     channels: int = 1
     """Above 1 for colour, and where there are frames as well. Along the last axis, frames change fastest."""
+    names: Mapping[int, str] = field(default_factory=dict)
+    """Of a labelmap's values, where its header has them."""
 
     @property
     def frames(self) -> int:

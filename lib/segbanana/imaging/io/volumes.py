@@ -9,6 +9,7 @@ from numpy.typing import NDArray
 from segbanana.imaging.io.choice import Choice
 from segbanana.imaging.io.opening import Source, blaming, name_of, open_raster
 from segbanana.imaging.io.raster import Raster, Unusable
+from segbanana.imaging.io.units import size_warnings
 from segbanana.imaging.volume import Volume
 
 ImageSource: TypeAlias = Source | Volume
@@ -41,7 +42,11 @@ def read_chosen(source: ImageSource, choice: Choice, *, every_frame: bool = Fals
 def volumes_of(raster: Raster, source: Source, choice: Choice, *, every_frame: bool = False) -> list[Volume]:
     """Raises Unusable."""
     name = name_of(source, "image")
-    header, notes, modality = replace(raster.header, frames=raster.frames), raster.warnings, None
+    header, notes, modality = (
+        replace(raster.header, frames=raster.frames),
+        (*raster.warnings, *size_warnings(raster.grid)),
+        None,
+    )
     if header.dicom:
         name, modality = f"DICOM series {header.dicom.key}", header.dicom.modality or None
     elif choice.series is not None:

@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 from segbanana.atomic import atomic_path
 from segbanana.errors import SegBananaError
 from segbanana.imaging.io import endings, itk, jpeg_labels, metaimage, nifti, nrrd_file, pictures, segments
-from segbanana.imaging.io.dicom import seg_writing
+from segbanana.imaging.io.dicom import rtstruct_writing, seg_writing, sources
 from segbanana.imaging.io.dicom.privacy import redact
 from segbanana.imaging.io.opening import blaming
 from segbanana.imaging.io.raster import Header, Unusable
@@ -29,7 +29,7 @@ def check_writable_format(path: Path, like: Volume, *, frames: int = 1) -> None:
         if frames > 1 and ending not in endings.WRITABLE_4D:
             raise Unusable(f"{ending} cannot hold {frames} frames. Use .nii.gz or .nrrd, or give --frame N.")
         if ending in endings.DICOM:
-            seg_writing.source_planes(like)
+            sources.source_planes(like)
 
 
 def to_sitk(segmentation: Segmentation, like: Volume) -> sitk.Image:
@@ -115,7 +115,7 @@ def _encode(segmentation: Segmentation, ending: str, like: Volume) -> tuple[byte
     if ending == ".seg.nrrd":
         return segments.encode(segmentation), []
     if ending in endings.DICOM:
-        return seg_writing.encode(segmentation, like)
+        return (rtstruct_writing if ending == endings.RTSTRUCT else seg_writing).encode(segmentation, like)
     values, warnings = segmentation.flatten(), _overlap(segmentation)
     if ending in endings.NIFTI:
         return nifti.encode(values, header, zipped=ending == ".nii.gz"), warnings + _tilt(header)

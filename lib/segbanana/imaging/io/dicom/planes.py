@@ -11,19 +11,12 @@ from numpy.typing import NDArray
 from segbanana.imaging.io import limits
 from segbanana.imaging.io.dicom.files import frame_value
 from segbanana.imaging.io.dicom.privacy import identifiers
+from segbanana.imaging.io.dicom.timing import Timing, timing_of
 from segbanana.imaging.io.raster import Unusable
 
-# In order of precedence, what tells apart two images at one place.
-_TIMES = (
-    ("FrameContentSequence", "TemporalPositionIndex"),
-    ("FrameContentSequence", "TemporalPositionIdentifier"),
-    ("CardiacSynchronizationSequence", "NominalCardiacTriggerDelayTime"),
-    ("CardiacSynchronizationSequence", "TriggerTime"),
-    ("MREchoSequence", "EffectiveEchoTime"),
-    ("MREchoSequence", "EchoTime"),
-    ("FrameContentSequence", "AcquisitionNumber"),
-    ("FrameContentSequence", "InstanceNumber"),
-)
+_TIMED = ("FrameTime", "FrameTimeVector", "CineRate", "AngularViewVector", "TimeSliceVector")
+_CENTIMETRES, _TWO_DIMENSIONAL = 3, 1
+"""Codes of an ultrasound region's unit, and of its format."""
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -61,7 +54,14 @@ class Plane:
     thickness: float
     rescale: tuple[float, float]
     """Slope and intercept."""
-    time: tuple[float, ...]
+    timing: Timing
+    number: float
+    """The instance number, which orders only pictures that have no place."""
+    stated_gap: float
+    is_calibrated: bool
+    """Whether a picture without a place has a true pixel size."""
+    notes: tuple[str, ...]
+    """What was assumed, and which of two fields was used."""
     corner: tuple[int, int] | None = None
     """The first column and row of a mosaic's tile."""
 
@@ -99,18 +99,21 @@ def _plane(instance: Instance, dataset: Any, index: int) -> Plane:
     def value(group: str, keyword: str) -> Any:
         return frame_value(dataset, index, group, keyword)
 
-    position = value("PlanePositionSequence", "ImagePositionPatient")
-    cosines = value("PlaneOrientationSequence", "ImageOrientationPatient")
-    spacing = value("PixelMeasuresSequence", "PixelSpacing") or dataset.get("ImagerPixelSpacing") or (1, 1)
-    gap = abs(_number(value("PixelMeasuresSequence", "SpacingBetweenSlices")))
-    oriented = bool(position and cosines)
+    detector = next(iter(dataset.get("DetectorInformationSequence") or ()), {})  # where nuclear medicine keeps them
+    position = value("PlanePositionSequence", "ImagePositionPatient") or detector.get("ImagePositionPatient")
+    cosines = value("PlaneOrientationSequence", "ImageOrientationPatient") or detector.get("ImageOrientationPatient")
+    gap, thickness = (_number(value("PixelMeasuresSequence", x)) for x in ("SpacingBetweenSlices", "SliceThickness"))
+    oriented, notes = bool(position and cosines), list[str]()
+    spacing = _spacing(value("PixelMeasuresSequence", "PixelSpacing"), dataset, notes)
     if not oriented:
-        # Frames are slices only where the file gives a distance between them and no time.
-        position, cosines = (0, 0, 0 if "FrameTime" in dataset else index * gap), (1, 0, 0, 0, 1, 0)
-    elif "GridFrameOffsetVector" in dataset and instance.frames > 1:
-        offsets = dataset.GridFrameOffsetVector
-        position = np.array(position, float) + np.cross(cosines[:3], cosines[3:]) * (offsets[index] - offsets[0])
-    steps = np.array(cosines, float).reshape(2, 3) * np.array(spacing, float)[::-1, None]
+        position, cosines = (0, 0, 0), (1, 0, 0, 0, 1, 0)
+    groups = dataset.get("PerFrameFunctionalGroupsSequence")
+    if instance.frames > 1 and not (oriented and groups and "PlanePositionSequence" in groups[index]):
+        offset = _offset(dataset, index, gap, thickness, notes)
+        position = np.array(position, float) + np.cross(cosines[:3], cosines[3:]) * offset
+    if not spacing and (oriented or np.any(position)):
+        notes.append("the header gives no pixel size, so 1 mm was assumed. Every volume may be wrong.")
+    steps = np.array(cosines, float).reshape(2, 3) * np.array(spacing or (1, 1), float)[::-1, None]
     position = np.array(position, float).reshape(3)
     if not np.isfinite([*steps, position]).all() or not np.cross(*steps).any():
         name = instance.path.name
@@ -123,10 +126,51 @@ def _plane(instance: Instance, dataset: Any, index: int) -> Plane:
         steps,
         position,
         oriented,
-        thickness=gap or abs(_number(value("PixelMeasuresSequence", "SliceThickness"))) or 1.0,
+        thickness=abs(gap or thickness) or 1.0,
         rescale=(_number(slope) or 1.0, _number(intercept)),
-        time=(*(_number(value(*key)) for key in _TIMES), index),
+        timing=timing_of(dataset, index),
+        number=_number(dataset.get("InstanceNumber")),
+        stated_gap=abs(gap),
+        is_calibrated=bool(spacing) and instance.modality == "US",
+        notes=tuple(notes),
     )
+
+
+def _spacing(stated: Any, dataset: Any, notes: list[str]) -> Any:
+    """Between rows, then between columns. None where it is not known."""
+    regions = {
+        (10 * abs(each.PhysicalDeltaY), 10 * abs(each.PhysicalDeltaX))
+        for each in dataset.get("SequenceOfUltrasoundRegions") or ()
+        if each.get("RegionSpatialFormat") == _TWO_DIMENSIONAL
+        and each.get("PhysicalDeltaX")
+        and each.get("PhysicalDeltaY")
+        if each.get("PhysicalUnitsXDirection") == each.get("PhysicalUnitsYDirection") == _CENTIMETRES
+    }
+    if not np.allclose(list(regions), next(iter(regions), 0), rtol=0.01):
+        notes.append("its ultrasound regions have different scales, so it has no pixel size. Export one region.")
+        return None
+    fields = {"its ultrasound region": min(regions, default=None), "PixelSpacing": stated}
+    fields["ImagerPixelSpacing"] = dataset.get("ImagerPixelSpacing")
+    (used, spacing), *others = [each for each in fields.items() if each[1]] or [("", None)]
+    for name, other in others:
+        if not np.allclose(np.array(other, float), np.array(spacing, float), rtol=0.01):
+            notes.append(f"{used} and {name} give different pixel sizes. That of {used} was used.")
+    return spacing
+
+
+def _offset(dataset: Any, index: int, gap: float, thickness: float, notes: list[str]) -> float:
+    """Along the normal, of a frame that has no position of its own. Frames in time have none."""
+    for keyword in ("GridFrameOffsetVector", "SliceLocationVector"):
+        if offsets := dataset.get(keyword):
+            return float(offsets[index] - offsets[0])
+    if any(keyword in dataset for keyword in _TIMED) or not (
+        gap or dataset.get("Modality") in ("CT", "NM", "PT", "XA")
+    ):
+        return 0
+    if not gap and thickness:
+        notes.append(f"the header gives no gap between its frames, so their thickness of {thickness:g} mm was assumed.")
+    slices = dataset.get("SliceVector")
+    return float((slices[index] - 1 if slices else index) * (gap or thickness))
 
 
 def _tiles(mosaic: Plane, dataset: Any) -> list[Plane]:

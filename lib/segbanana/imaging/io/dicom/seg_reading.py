@@ -1,5 +1,6 @@
 """Put a DICOM SEG's frames on a scan, each by its own position: a SEG may skip slices, or space them unevenly."""
 
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -8,7 +9,7 @@ from numpy.typing import NDArray
 
 from segbanana.imaging.grid import MATCH_TOLERANCE, AxisOrder
 from segbanana.imaging.io import limits
-from segbanana.imaging.io.dicom import cielab
+from segbanana.imaging.io.dicom import cielab, rtstruct_reading
 from segbanana.imaging.io.dicom.files import frame_value, quietly, read_dataset, reading
 from segbanana.imaging.io.dicom.pixels import stored_values
 from segbanana.imaging.io.dicom.planes import Plane, planes_of
@@ -23,10 +24,13 @@ from segbanana.imaging.volume import Volume
 def read(path: Path, volume: Volume, warnings: list[str]) -> list[tuple[Label, Mask]]:
     with quietly(), reading(path):
         dataset = read_dataset(path)
-        if (modality := dataset.Modality) != "SEG":
-            raise Unusable(f"it is DICOM {modality}, not a segmentation. Give a DICOM SEG or a labelmap.")
+        if (modality := dataset.Modality) == "RTSTRUCT":
+            return rtstruct_reading.read(dataset, volume, warnings)
+        if modality != "SEG":
+            raise Unusable(f"it is DICOM {modality}, not a segmentation. Give a DICOM SEG, an RTSTRUCT or a labelmap.")
         limits.check_labels(len(dataset.SegmentSequence))
         planes = _drawn_on(volume, dataset, planes_of(path, dataset), warnings)
+        planes = [plane if plane.oriented else _by_reference(plane, dataset, volume) for plane in planes]
         frames = stored_values(read_dataset(path, pixels=True))[..., 0]
         if (kind := dataset.SegmentationType) == "FRACTIONAL":
             if (frames % dataset.MaximumFractionalValue).any():
@@ -77,6 +81,18 @@ def _drawn_on(volume: Volume, dataset: Any, planes: list[Plane], warnings: list[
     if not kept:
         raise Unusable(f"it was drawn on frame {min(drawn)} of {volume.name}, not {volume.frame}. Choose that frame.")
     return kept
+
+
+def _by_reference(plane: Plane, dataset: Any, volume: Volume) -> Plane:
+    """A frame without a place in the patient lies on the image that it refers to, pixel for pixel."""
+    stack, index = Header.of(volume).dicom, 0 if volume.grid.shape[2] == 1 else None
+    sources = frame_value(dataset, plane.index, "DerivationImageSequence", "SourceImageSequence") or ()
+    keys = {(str(x.ReferencedSOPInstanceUID), int(x.get("ReferencedFrameNumber") or 1) - 1) for x in sources}
+    if isinstance(stack, Stack) and keys:
+        index = next((k for k, x in enumerate(stack.slices) if keys & {(y.instance.uid, y.index) for y in x}), None)
+    if index is None or plane.size != volume.grid.shape[:2]:
+        raise Unusable(f"it has no positions, and refers to another image than {volume.name}. Give that image.")
+    return replace(plane, steps=volume.grid.ijk_to_lps[:3, :2].T, position=volume.to_lps((0, 0, index)))
 
 
 def _paint(full: NDArray, pixels: NDArray, plane: Plane, volume: Volume) -> None:

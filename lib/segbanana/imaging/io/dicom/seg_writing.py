@@ -2,44 +2,26 @@
 
 import io
 from dataclasses import replace
-from importlib import metadata
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
 from segbanana.imaging.io.dicom import cielab
-from segbanana.imaging.io.dicom.files import quietly, read_dataset
+from segbanana.imaging.io.dicom.files import quietly
 from segbanana.imaging.io.dicom.pixels import save
 from segbanana.imaging.io.dicom.planes import Plane
-from segbanana.imaging.io.dicom.stacks import Stack
-from segbanana.imaging.io.raster import Header, Unusable
+from segbanana.imaging.io.dicom.sources import COPIED, UTF_8, first_source, short_name, source_planes, version
+from segbanana.imaging.io.raster import Unusable
 from segbanana.imaging.labels import Label
 from segbanana.imaging.segmentation import Segmentation
 from segbanana.imaging.terminology import TISSUE, Code, standard_colour, term_of
 from segbanana.imaging.volume import Volume
 
-_COPIED = (
-    *("PatientID", "PatientName", "PatientBirthDate", "PatientSex"),
-    *("AccessionNumber", "StudyID", "StudyDate", "StudyTime", "ReferringPhysicianName"),
-)
-"""Copied past highdicom, which refuses what anonymisers leave in them. A SEG must have them, if only empty."""
-_UTF_8 = "ISO_IR 192"
 _SINGLE_FRAME_CLASS = "1.2.840.10008.5.1.4.1.1.2"
-_LONGEST_NAME = 64
 _SERIES_OFFSET = 1000
 _EVEN_GAPS = 0.01
 """Slices are evenly spaced if their gaps differ by less than this share."""
-
-
-def source_planes(like: Volume) -> list[Plane]:
-    """One for each K. Raises Unusable where a SEG would have nothing to refer to."""
-    stack = Header.of(like).dicom
-    if not isinstance(stack, Stack):
-        raise Unusable(f"a DICOM SEG refers to its source series, but {like.name} is not DICOM. Use .seg.nrrd.")
-    if not (stack.planes[0].oriented and stack.first.uid and stack.first.series_uid):
-        raise Unusable(f"{like.name} lacks the positions or UIDs that a DICOM SEG refers to. Use .seg.nrrd.")
-    return [planes[like.frame or 0] for planes in stack.slices]
 
 
 def encode(segmentation: Segmentation, like: Volume) -> tuple[bytes, list[str]]:
@@ -50,11 +32,7 @@ def encode(segmentation: Segmentation, like: Volume) -> tuple[bytes, list[str]]:
     if not labels:
         raise Unusable("a DICOM SEG needs at least one label. Use .nii.gz.")
     with quietly():
-        try:
-            source = read_dataset(planes[0].instance.path)
-        except OSError:
-            raise Unusable(f"the files of {like.name} have gone since it was read. Put them back.") from None
-        source.decode()
+        source = first_source(planes, like)
         stand_ins = _stand_ins(source, planes)
         seg = highdicom.seg.Segmentation(
             source_images=stand_ins,
@@ -67,17 +45,17 @@ def encode(segmentation: Segmentation, like: Volume) -> tuple[bytes, list[str]]:
             instance_number=1,
             manufacturer="SegBanana",
             manufacturer_model_name="SegBanana",
-            software_versions=_version(),
+            software_versions=version(),
             device_serial_number="0",
             series_description="SegBanana",
             content_label="SEGBANANA",
             omit_empty_frames=any(mask.count for mask in segmentation.masks.values()),
         )
         _refer(seg, {x.SOPInstanceUID: plane for x, plane in zip(stand_ins, planes, strict=True)})
-        seg.update({source[keyword].tag: source[keyword] for keyword in _COPIED if keyword in source})
-        seg.SpecificCharacterSet = _UTF_8
+        seg.update({source[keyword].tag: source[keyword] for keyword in COPIED if keyword in source})
+        seg.SpecificCharacterSet = UTF_8
         save(seg, buffer := io.BytesIO(), pydicom.uid.ExplicitVRLittleEndian)
-    warnings = [f"DICOM stores the name {x.name} as {_name(x)}." for x in labels if _name(x) != x.name]
+    warnings = [f"DICOM stores the name {x.name} as {short_name(x)}." for x in labels if short_name(x) != x.name]
     if moved := [f"{label.name} is {n}" for n, label in enumerate(labels, 1) if n != label.value]:
         warnings.append(f"DICOM numbers segments from 1 without gaps, so {', '.join(moved)}.")
     return buffer.getvalue(), warnings
@@ -92,9 +70,9 @@ def _stand_ins(source: Any, planes: list[Plane]) -> list[Any]:
 
     shared = pydicom.Dataset()
     shared.update({element.tag: element for element in source if element.tag.group in (0x08, 0x10, 0x12, 0x20)})
-    for keyword in _COPIED:
+    for keyword in COPIED:
         shared.add_new(keyword, pydicom.datadict.dictionary_VR(keyword), "")
-    shared.add_new("SpecificCharacterSet", "CS", _UTF_8)
+    shared.add_new("SpecificCharacterSet", "CS", UTF_8)
     for keyword in ("StudyInstanceUID", "FrameOfReferenceUID"):
         setattr(shared, keyword, source.get(keyword) or pydicom.uid.generate_uid())
     spacing, images = np.linalg.norm(planes[0].steps, axis=1), []
@@ -159,17 +137,6 @@ def _pixels(segmentation: Segmentation) -> NDArray:
     return layers.T
 
 
-def _version() -> str:
-    try:
-        return metadata.version("segbanana")
-    except metadata.PackageNotFoundError:  # run from a source tree
-        return "unknown"
-
-
-def _name(label: Label) -> str:
-    return " ".join(label.name.replace("\\", "/").split())[:_LONGEST_NAME].strip()
-
-
 def _description(number: int, label: Label) -> Any:
     import highdicom
 
@@ -181,7 +148,9 @@ def _description(number: int, label: Label) -> Any:
     if term and term.side:
         kind.SegmentedPropertyTypeModifierCodeSequence = [coded(term.side)]
     family = highdicom.sr.CodedConcept("123110", "DCM", "Artificial Intelligence")
-    algorithm = highdicom.AlgorithmIdentificationSequence("SegBanana", family, _version())
-    description = highdicom.seg.SegmentDescription(number, _name(label), category, kind, "SEMIAUTOMATIC", algorithm)
+    algorithm = highdicom.AlgorithmIdentificationSequence("SegBanana", family, version())
+    description = highdicom.seg.SegmentDescription(
+        number, short_name(label), category, kind, "SEMIAUTOMATIC", algorithm
+    )
     description.RecommendedDisplayCIELabValue = cielab.from_rgb(standard_colour(label))
     return description

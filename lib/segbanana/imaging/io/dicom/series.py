@@ -42,13 +42,8 @@ def stacks_in(path: Path) -> list[Stack]:
 
 def read_stack(stack: Stack) -> Raster:
     with quietly():
-        counts = [len(planes) for planes in stack.slices]
-        if not stack.is_full:
-            raise Unusable(
-                f"the slices of series {stack.key} have from {min(counts)} to {max(counts)} images each, "
-                "so files are missing or mixed. Copy or export the series again."
-            )
-        limits.check_voxels((*stack.planes[0].size, len(counts), counts[0], *[3] * stack.first.colour))
+        stack.check_frames()
+        limits.check_voxels((*stack.planes[0].size, len(stack.planes), *[3] * stack.first.colour))
         array = _voxels(stack)
     header, warnings = _geometry(stack, array)
     colour = stack.first.colour
@@ -108,13 +103,15 @@ def _voxels(stack: Stack) -> NDArray:
 
 def _geometry(stack: Stack, array: NDArray) -> tuple[Header, list[str]]:
     plane, positions = stack.planes[0], np.array([planes[0].position for planes in stack.slices])
-    count, warnings = len(positions), []
+    count, warnings = len(positions), list(plane.notes)
     step = (positions[-1] - positions[0]) / (count - 1) if count > 1 else plane.normal * plane.thickness
     matrix = np.eye(4)
     matrix[:3] = np.column_stack([*plane.steps, step, positions[0]])
     if not plane.oriented and count == 1:  # a radiograph or an ultrasound picture
         matrix[2, 2] = 1
-        return Header(Grid((*plane.size, 1), matrix, physical=False), two_dimensional=True, dicom=stack), []
+        return Header(
+            Grid((*plane.size, 1), matrix, physical=plane.is_calibrated), two_dimensional=True, dicom=stack
+        ), warnings
     if not plane.oriented:
         warnings.append("the header gives no orientation, so left and right may be swapped; LPS was assumed.")
 
@@ -135,4 +132,12 @@ def _geometry(stack: Stack, array: NDArray) -> tuple[Header, list[str]]:
             f"{gaps.max():.3g} mm. Only DICOM SEG (.dcm) keeps that; other formats move a slice by up to {off:.2g} mm."
         )
         warnings.append(warning)
+    elif (
+        plane.stated_gap
+        and not np.isclose([abs(step @ normal), np.linalg.norm(step)], plane.stated_gap, rtol=0.05).any()
+    ):
+        warnings.append(
+            f"its slices lie {abs(step @ normal):.3g} mm apart, but SpacingBetweenSlices is {plane.stated_gap:.3g} mm. "
+            "Their positions were used."
+        )
     return Header(grid, rival=rival, dicom=stack, slice_positions=positions if uneven else None), warnings
