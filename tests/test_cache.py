@@ -116,3 +116,12 @@ def test_a_scan_has_one_name_however_it_is_stored(shape):
     voxels = np.random.default_rng(0).integers(0, 255, shape).astype(np.int16)
     assert {scan_id(order.apply(voxels).astype(np.float32)) for order in ORDERS} == {scan_id(voxels)}
     assert scan_id(voxels) != scan_id(np.random.default_rng(1).integers(0, 255, shape))
+
+
+def test_an_entry_of_an_unknown_type_is_a_miss(folder):
+    cache = DiskCache("features", 1)
+    cache.put("ab", {"x": np.ones(4, np.float16)})
+    (path,) = folder.rglob("*.safetensors")
+    header = b'{"x":{"dtype":"BF16","shape":[4],"data_offsets":[0,8]}}'
+    path.write_bytes(len(header).to_bytes(8, "little") + header + bytes(8))
+    assert cache.get("ab") is None

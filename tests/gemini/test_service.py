@@ -4,21 +4,27 @@ import json
 import threading
 from pathlib import Path
 
+import httpx
+import httpx2
 import numpy as np
 import pytest
+import requests
 
 from gemini import stand_in
 from gemini.phantom import hosted, phantom
 from segbanana import Cancelled, InputError, ModelError, RunContext, Settings, segment
 from segbanana.agent.task import Failure
+from segbanana.engines.gemini.account import Account
 from segbanana.engines.gemini.answers import Instruction
 from segbanana.engines.gemini.decoder import decode, open_picture
-from segbanana.engines.gemini.faults import Unusable
-from segbanana.engines.gemini.pacing import Pacer
+from segbanana.engines.gemini.estimate import estimate
+from segbanana.engines.gemini.faults import Transient, Unusable, classify
+from segbanana.engines.gemini.pacing import Pacer, book
 from segbanana.engines.gemini.pictures import legends
 from segbanana.engines.gemini.prompts import Prompt
 from segbanana.engines.gemini.service import Service
 from segbanana.settings import load_settings
+from segbanana.volume.engine import Workload
 
 IMAGE = stand_in.reply(stand_in.image_part(b"final"))
 
@@ -122,7 +128,6 @@ def test_a_lasting_fault_stops_at_once_with_its_remedy(server, fault, remedy):
         (stand_in.reply(finish="CONTINUATION"), "cut short"),
         (stand_in.reply({"text": "I cannot help with that."}), "text and no image"),
         (stand_in.reply(stand_in.image_part(b"draft", thought=True)), "no image"),
-        ((200, {}), "no image"),
     ],
 )
 def test_a_reply_without_an_image_gives_its_reason_and_is_not_cached(server, given, reason):
@@ -247,3 +252,43 @@ def test_a_recorded_image_is_read_priced_and_refused_as_a_mask(server, data, nam
 def test_a_recorded_reply_that_cannot_be_used_gives_its_reason(server, data, name, reason):
     server.script["instruction"] = recorded(data, name)
     assert reason in ask(Service(hosted())).reason
+
+
+@pytest.mark.parametrize(
+    ("error", "maybe_billed"),
+    [
+        (httpx.ConnectError("refused"), False),
+        (httpx2.ConnectError("refused"), False),
+        (requests.ConnectTimeout(), False),
+        (httpx.ReadTimeout("late"), True),
+        (requests.ConnectionError("reset"), True),
+    ],
+)
+def test_network_faults_are_known_from_every_library_that_the_sdk_can_use(error, maybe_billed):
+    fault = classify(error, "a model")
+    assert (type(fault), fault.maybe_billed) == (Transient, maybe_billed)
+
+
+def test_a_schema_has_no_default(server):
+    ask(Service(hosted()))
+    schema = json.dumps(server.calls[0].body["generationConfig"]["responseJsonSchema"])
+    assert ("keep" in schema, "default" in schema) == (True, False)
+
+
+@pytest.mark.slow
+def test_an_empty_reply_is_asked_again_and_costs_nothing(server):
+    replies = iter([(200, {}), IMAGE])
+    server.script["paint"] = lambda _: next(replies)
+    assert paint(service := Service(hosted())) == [b"final"]
+    assert [service.ledger.usage()[key] for key in ("retries", "unconfirmed_usd")] == [1, 0]
+
+
+def test_a_batchs_workers_share_one_rate_limit(tmp_path):
+    waits = [book("here", "a model", 2, Account(tmp_path, 1)) for _ in range(3)]
+    assert (waits[:2], waits[2] > 30) == ([0, 0], True)
+
+
+@pytest.mark.parametrize("part", ["clicking", "verification"])
+def test_the_estimate_counts_the_calls_of_edits(part):
+    whole, without = (estimate(Settings(agent={part: on}), Workload(20, [True], False)) for on in (True, False))
+    assert (whole.vision_calls > without.vision_calls, whole.cost_usd > without.cost_usd) == (True, True)

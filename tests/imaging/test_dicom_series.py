@@ -227,7 +227,7 @@ def test_a_file_cut_anywhere_is_named(tmp_path, capfd, recwarn):
     ("attributes", "cause"),
     [
         ({"Rows": 60000, "Columns": 60000}, "the limit is 2,147,483,648"),
-        ({"Rows": 30000, "Columns": 30000}, "30000×30000×6×1 voxels"),
+        ({"Rows": 30000, "Columns": 30000}, "30000×30000×6 voxels"),
         ({"NumberOfFrames": 200000}, "the limit is 100,000"),
         ({"PixelSpacing": [0, 1]}, "zero or not a number"),
         ({"ImageType": ["ORIGINAL", "MOSAIC"]}, "lost its private header"),

@@ -13,6 +13,7 @@ from imaging.scans import itk_grid, itk_image, make_segmentation, make_values, m
 from segbanana.errors import InputError
 from segbanana.imaging.io import read_segmentation, read_volume, write_segmentation
 from segbanana.imaging.labels import Label
+from segbanana.imaging.terminology import standard_colour
 
 SAMPLES = files("slicerio") / "data"
 
@@ -53,7 +54,7 @@ def test_overlapping_and_empty_labels_are_written_as_slicerio_and_itk_read_them(
         expected = segmentation.masks[label.name].full()
         assert np.array_equal(written["voxels"][segment["layer"]] == label.value, expected)
         assert np.array_equal(read_segmentation(path, volume).masks[label.name].full(), expected)
-        assert np.allclose(np.array(segment["color"]) * 255, label.display_colour, atol=0.01)
+        assert np.allclose(np.array(segment["color"]) * 255, standard_colour(label), atol=0.01)
     assert itk_grid(sitk.ReadImage(str(path))).matches(volume.grid)
 
 
@@ -102,12 +103,12 @@ def test_segments_drawn_on_a_scan_of_another_size_are_refused(tmp_path):
         read_segmentation(tmp_path / "a.seg.nrrd", scan)
 
 
-def test_segments_with_one_name_are_joined_with_a_warning(tmp_path):
+def test_segments_with_one_name_stay_two_with_a_warning(tmp_path):
     volume, values = make_volume(), make_values(liver=1, spleen=2)
     path = save_segments(tmp_path / "a.seg.nrrd", itk_image(values, volume.grid), "Kidney", "kidney")
     found = read_segmentation(path, volume)
-    assert np.array_equal(found.masks["Kidney"].full(), values > 0)
-    assert "joined" in found.warnings[0]
+    assert (list(found.masks), np.array_equal(found.flatten(), values)) == (["Kidney", "kidney (2)"], True)
+    assert "one is now kidney (2)" in found.warnings[0]
 
 
 def test_a_damaged_segment_header_is_refused(tmp_path):
@@ -139,7 +140,7 @@ def test_slicer_itself_reads_names_colours_overlaps_and_geometry(tmp_path, monke
     for index, label in enumerate(drawn.labels):
         segment, matrix = node.GetSegmentation().GetNthSegment(index), vtk.vtkMatrix4x4()
         assert (segment.GetName(), segment.GetLabelValue()) == (label.name, label.value)
-        assert np.allclose(np.multiply(segment.GetColor(), 255), label.display_colour, atol=0.01)
+        assert np.allclose(np.multiply(segment.GetColor(), 255), standard_colour(label), atol=0.01)
         image = segment.GetRepresentation("Binary labelmap")
         image.GetImageToWorldMatrix(matrix)
         ijk_to_lps = np.diag([-1, -1, 1, 1]) @ np.reshape(matrix.GetData(), (4, 4))

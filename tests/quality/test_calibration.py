@@ -12,7 +12,7 @@ from segbanana.datasets.support_set import SupportSet
 from segbanana.evaluation.folds import plan_folds
 from segbanana.imaging.grid import AxisOrder
 from segbanana.imaging.slicing import Slicing
-from segbanana.quality.calibration import Calibration, FoldStore
+from segbanana.quality.calibration import Calibration, FoldStore, pinned_in
 from segbanana.session.calibrating import calibrate_like
 from segbanana.session.scene import stacked
 
@@ -89,6 +89,15 @@ def test_a_case_that_is_left_out_gets_no_trial_that_saw_its_labels(tried):
     cases = supports(1, 2, 3, 4, 5)
     assert calibrate(cases) == labels_for_a_run(cases) == ["bright", "dark"]
     assert not any(labels_for_a_run(fold.supports) for fold in plan_folds(cases).folds)
+
+
+def test_a_batch_keeps_to_the_scale_that_it_began_with(tried, tmp_path):
+    cases = supports(1, 2, 3)
+    with pinned_in(tmp_path):
+        assert labels_for_a_run(cases) == []
+        calibrate(cases)
+        assert labels_for_a_run(cases) == []
+    assert labels_for_a_run(cases) == ["bright", "dark"]
 
 
 def test_trials_follow_a_label_that_is_respelled(tried):

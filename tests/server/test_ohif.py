@@ -1,6 +1,7 @@
 """Requests as the source of OHIF's MONAI Label plugin builds them, and replies read as it reads them."""
 
 import json
+import re
 
 import numpy as np
 import pytest
@@ -62,9 +63,7 @@ def test_no_stock_route_fails_without_a_reason(server):
     failed = []
     for method, path in routes:
         if not path.startswith((API, "/proxy", "/auth", "/train", "/batch")):
-            reply = server.request(
-                method, path.format_map(dict.fromkeys(("model", "method", "path"), "x") | names), params=names
-            )
+            reply = server.request(method, re.sub(r"{\w+}", "nothing", path), params=names)
             failed += [(method, path, reply.text)] * (reply.status_code >= 500)
     assert (len(routes) > 40, failed) == (True, [])
     assert "JSON object" in refused(server.put("/datastore/image/info?image=a", data={"info": "{"}), 400)

@@ -45,7 +45,7 @@ def test_a_study_goes_between_the_command_line_the_server_and_two_readers(tmp_pa
         assert sum(doubt in each for each in said + first.run(case="p3")[1]["warnings"]) == 1
         ok(first.submit("p2", "truth/p2.seg.nrrd", base_version=1))
 
-        assert "first" in refused(first.put(f"{API}/cases/p1/second-reader", json={"user": "first"}), 400)
+        assert "first" in refused(first.put(f"{API}/cases/p1/second-reader", json={"user": "first"}), 409)
         ok(first.put(f"{API}/cases/p1/second-reader", json={"user": "second"}))
         seen = ok(second.post(f"{API}/next")).json()
         assert (seen["case"], seen["labelled"], seen["versions"]) == ("p1", False, [])

@@ -1,10 +1,12 @@
 """Drawn slices and clicks on the real models: how far they carry, and what happens when they change."""
 
+from dataclasses import replace
+
 import numpy as np
 import pytest
 
 from imaging.scans import make_grid, make_segmentation
-from phantoms import only, patient, scores
+from phantoms import only, patient, scores, supports
 from segbanana import Cancelled, Click, RunContext, Session, segment
 from segbanana.imaging.shapes import centroid
 from segbanana.imaging.volume import Volume
@@ -88,6 +90,12 @@ def test_a_new_label_in_air_widens_the_ct_window(drawn_only):
     assert session._window.low == -160
     session.refine(drawn=only(TRUTH, [3], ["dark"]))
     assert session._window.low == -1000
+
+
+@pytest.mark.parametrize("factor", [10, 0.1])
+def test_voxels_in_another_unit_than_the_supports_get_a_warning(factor):
+    grid = replace(SCAN.grid, ijk_to_lps=SCAN.grid.ijk_to_lps @ np.diag([factor] * 3 + [1]))
+    assert "10 times as" in Session(Volume(SCAN.voxels, grid), supports=supports(1))._warnings[-1]
 
 
 def test_a_slice_drawn_beyond_the_regions_span_still_teaches():

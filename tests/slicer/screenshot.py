@@ -1,33 +1,19 @@
-"""Make docs/images/slicer-panel.png: the real panel beside a slice that slicer-core renders, after a real run.
+"""Picture each state of the real panel during a real study, beside a slice that slicer-core renders.
 
-Usage: PYTHONPATH=tests xvfb-run python tests/slicer/screenshot.py OUT.png [SCENE.mrb]
-The scene is reused if it exists, and saved otherwise.
+Usage: PYTHONPATH=tests xvfb-run python tests/slicer/screenshot.py FOLDER
+The docs show its slicer-panel.png and slicer-study.png.
 """
 
+import subprocess
 import sys
 import tempfile
 from pathlib import Path
 
-import numpy as np
-import SimpleITK as sitk
 from application import Application, slicer, vtk
-from chest_crops import VALUES, chest
 from PySide6 import QtGui, QtWidgets
 from vtk.util.numpy_support import vtk_to_numpy
 
-SLICES, DRAWN, HEIGHT = slice(6, 22), (5, 12), 860
-COLOURS = [(0.25, 0.8, 0.45), (0.95, 0.75, 0.2)]
-
-
-def segment(app, labels):
-    app.press(app.panel.inputs.nextButton)
-    volume, node = app.panel.inputs.volume.currentNode(), app.panel.inputs.segmentation.currentNode()
-    for number, (name, value) in enumerate(VALUES.items()):
-        app.paint(volume, node, name, (labels == value) & np.isin(np.arange(len(labels)), DRAWN)[:, None, None])
-        node.GetSegmentation().GetNthSegment(number).SetColor(COLOURS[number])
-    volume.GetDisplayNode().AutoWindowLevelOff()
-    volume.GetDisplayNode().SetWindowLevel(1500, -400)
-    app.panel.logic.run(volume, node, labels=list(VALUES)).wait()
+WIDTH, HEIGHT = 480, 860
 
 
 def render(app, view):
@@ -57,36 +43,57 @@ def render(app, view):
     return QtGui.QImage(pixels, HEIGHT, HEIGHT, 3 * HEIGHT, QtGui.QImage.Format_RGB888).copy()
 
 
-def main(folder, output, scene=None):
+def main(folder, output):
     app = Application(folder)
     app.qt.setStyle("Fusion")
-    panel = app.open_panel()
-    scan, labels = (image[:, :, SLICES] for image in chest())
-    (folder / "studies").mkdir()
-    sitk.WriteImage(scan, folder / "studies/CTChest4.nrrd")
-    panel.server.environment.setText(sys.prefix)
-    panel.server.studies.setText(str(folder / "studies"))
-    app.press(panel.server.localButton)
-    if scene and Path(scene).exists():
-        slicer.util.loadScene(scene)
-    else:
-        segment(app, sitk.GetArrayFromImage(labels))
-        if scene:
-            slicer.util.saveScene(scene)
-    panel.refresh()
-    panel.review.nextDoubt()
-    picture = QtWidgets.QLabel()
-    picture.setPixmap(QtGui.QPixmap(render(app, app.views["Red"])))
-    panel.parent.setFixedSize(470, HEIGHT)
+    panel, picture = app.open_panel(), QtWidgets.QLabel()
+    panel.parent.setFixedSize(WIDTH, HEIGHT)
     app.window.layout().setContentsMargins(0, 0, 0, 0)
     app.window.layout().addWidget(picture)
-    for _ in range(5):
-        app.processEvents()
-        app.window.adjustSize()
-    app.window.grab().save(output)
+
+    def shoot(name, with_slice=False, height=HEIGHT):
+        app.until(lambda: not panel.study.reading or panel.study.reading.done)
+        panel.refresh()
+        picture.setPixmap(QtGui.QPixmap(render(app, app.views["Red"])) if with_slice else QtGui.QPixmap())
+        for _ in range(5):
+            app.processEvents()
+            app.window.adjustSize()
+        image = app.window.grab()
+        image.copy(0, 0, image.width() if with_slice else WIDTH, height).save(f"{output}/slicer-{name}.png")
+
+    shoot("first")
+    panel.server.section.click()
+    shoot("server")
+    sample = panel.logic.installation.sample
+    subprocess.run([sys.executable, "-m", "segbanana", "demo", "--study", "-o", sample], check=True)
+    for case in ("case5", "case6"):
+        (sample / f"scans/{case}.nrrd").unlink()
+    panel.server.environment.setText(sys.prefix)
+    panel.server.studies.setText(str(sample / "scans"))
+    app.press(panel.server.localButton)
+    shoot("connected")
+    panel.next.button.click()
+    app.until(lambda: (panel.logic.task.progress.fraction or 0) > 0.3)
+    shoot("running")
+    app.until(lambda: not panel.logic.isBusy)
+    app.press(panel.submitButton)
+    app.press(panel.next.button)
+    shoot("opened")
+    app.press(panel.next.button)
+    app.until(lambda: panel.view.overlay._masks)
+    panel.inputs.volume.currentNode().GetDisplayNode().AutoWindowLevelOff()
+    panel.inputs.volume.currentNode().GetDisplayNode().SetWindowLevel(1500, -400)
+    panel.review.table.selectRow(0)
+    panel.correct.toolButtons["lasso"].click()
+    shoot("panel", with_slice=True)
+    app.press(panel.submitButton)
+    app.press(panel.study.restButton)
+    app.until(lambda: panel.study.worklist.cases[0]["quality"])
+    slicer.mrmlScene.Clear(0)
+    shoot("study", height=420)
     panel.cleanup()
 
 
 if __name__ == "__main__":
     with tempfile.TemporaryDirectory() as scratch:
-        main(Path(scratch), *sys.argv[1:])
+        main(Path(scratch), sys.argv[1])

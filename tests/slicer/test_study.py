@@ -85,7 +85,7 @@ def test_from_a_box_to_the_table_through_a_crash(app, tmp_path, monkeypatch):
         diagnosis,
     )
     app.press(app.panel.submitButton)
-    app.until(lambda: cells(app, 1) == ["To review", "Labelled", "Labelled"], 60)
+    app.until(lambda: cells(app, 1) == ["To review", "Labelled", "Labelled, in doubt"])
 
     # A check finds the slice that was cut off, and a mark on the user's own mask changes it as a brush would.
     app.press(app.panel.inputs.openButton)

@@ -11,7 +11,7 @@ from segbanana.imaging.held_out import HeldOut
 from segbanana.imaging.labels import name_key
 
 LEVEL = 0.9
-SPREAD, POWER = 0.5, 1.0
+SPREAD, POWER = 0.43, 0.84
 """From doubt to the scale of the log of a volume's error. `python -m benchmarks.volumes` fits them."""
 FREEDOM = 4
 """Of Student's t: a volume is far more often badly wrong than a normal distribution would allow."""

@@ -15,7 +15,7 @@ _MILLIMETRES = {
     1e-6: ("nm", "nanometer", "nanometre"),
 }
 NO_VOXEL_SIZE = "the header gives no voxel size, so 1 mm was assumed. Every volume may be wrong."
-SMALLEST_MM, LARGEST_MM = 2, 3000
+SMALLEST_MM, LARGEST_MM = 0.9, 3000
 """Of a scan's longest side."""
 
 
