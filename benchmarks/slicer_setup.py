@@ -20,7 +20,7 @@ def main(scratch: Path) -> None:
     from application import Application, qt
 
     app = Application(scratch)
-    qt.QMessageBox.exec_ = lambda box: print(box.text) or qt.QMessageBox.Ok  # type: ignore[func-returns-value]
+    qt.QMessageBox.exec_ = lambda box: print(box.text) or qt.QMessageBox.Ok
     qt.QFileDialog.getExistingDirectory = lambda *_: str(scratch)
     panel = app.open_panel(options.home.resolve())
 

@@ -67,7 +67,7 @@ def main() -> None:
         errors += (own := np.abs(np.log(true / found))).tolist()
         line = f"{task}: total volume {found.sum() / true.sum() - 1:+.1%}, median {np.median(found / true) - 1:+.1%}"
         line += f", mean {np.mean(found / true) - 1:+.1%}"
-        with patch.multiple(volumes, **fitted([x for name, x in tasks.items() if name != task] or [cases])):
+        with patch.dict(vars(volumes), fitted([x for name, x in tasks.items() if name != task] or [cases])):
             for title, known in (("the map alone", ()), ("with held-out supports", folds.get(task, ()))):
                 reach = [np.log(volumes.VolumeErrors(known).factor(each)) for each in doubt]
                 reaches.setdefault(title, []).extend(reach)

@@ -27,7 +27,7 @@ def write_study(folder: Path) -> None:
     sample = read_volume(source / "CTChest4.nrrd")
     lungs = read_segmentation(source / "Segmentation.seg.nrrd", sample).masks
     voxels = sample.voxels[:, :, ::EVERY]
-    grid = Grid(voxels.shape, sample.grid.ijk_to_lps @ np.diag([1, 1, EVERY, 1]))
+    grid = Grid((voxels.shape[0], voxels.shape[1], voxels.shape[2]), sample.grid.ijk_to_lps @ np.diag([1, 1, EVERY, 1]))
     try:
         for name in ("scans", "reference"):
             (folder / name).mkdir(parents=True, exist_ok=True)

@@ -183,7 +183,7 @@ class Service:
 
     def _initial(self, run: Run, owner: str) -> Path | None:
         if run.initial_is != "prediction":
-            return run.initial and run.initial.path
+            return run.initial.path if run.initial else None
         is_hidden = not run.case or run.case in self.study.datastore.second.cases_of(owner)
         return (
             self.predictions.file(run.case)

@@ -99,9 +99,13 @@ def _plane(instance: Instance, dataset: Any, index: int) -> Plane:
     def value(group: str, keyword: str) -> Any:
         return frame_value(dataset, index, group, keyword)
 
-    detector = next(iter(dataset.get("DetectorInformationSequence") or ()), {})  # where nuclear medicine keeps them
-    position = value("PlanePositionSequence", "ImagePositionPatient") or detector.get("ImagePositionPatient")
-    cosines = value("PlaneOrientationSequence", "ImageOrientationPatient") or detector.get("ImageOrientationPatient")
+    detector: Any = next(
+        iter(dataset.get("DetectorInformationSequence") or ()), {}
+    )  # where nuclear medicine keeps them
+    position: Any = value("PlanePositionSequence", "ImagePositionPatient") or detector.get("ImagePositionPatient")
+    cosines: Any = value("PlaneOrientationSequence", "ImageOrientationPatient") or detector.get(
+        "ImageOrientationPatient"
+    )
     gap, thickness = (_number(value("PixelMeasuresSequence", x)) for x in ("SpacingBetweenSlices", "SliceThickness"))
     oriented, notes = bool(position and cosines), list[str]()
     spacing = _spacing(value("PixelMeasuresSequence", "PixelSpacing"), dataset, notes)

@@ -108,6 +108,6 @@ def _image(plane: Plane) -> Any:
 def _item(**attributes: Any) -> Any:
     import pydicom
 
-    item = pydicom.Dataset()
+    item: Any = pydicom.Dataset()
     item.update(attributes)
     return item
