@@ -72,7 +72,7 @@ class FakeServer(ThreadingHTTPServer):
             earlier = self.results[-2] if self.since and len(self.results) > 1 else None
             return 200, {"since": earlier and "j", "labels": self.results[-1].changes(earlier)}
         if word == "doubts":
-            return 200, doubts_in(100 * self.square(3, len(self.jobs)))
+            return 200, doubts_in(100 * self.square(3, len(self.jobs)), 2)
         if word == "volumes":
             self.volume = read_volume(self._stored("volume.nrrd", fields["file"]))
             return 201, {"volume": "v"}

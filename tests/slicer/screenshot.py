@@ -68,6 +68,7 @@ def main(folder, output):
     subprocess.run([sys.executable, "-m", "segbanana", "demo", "--study", "-o", sample], check=True)
     for case in ("case5", "case6"):
         (sample / f"scans/{case}.nrrd").unlink()
+    panel.server.user.setText("reader 1")
     panel.server.environment.setText(sys.prefix)
     panel.server.studies.setText(str(sample / "scans"))
     app.press(panel.server.localButton)
@@ -90,7 +91,7 @@ def main(folder, output):
     app.press(panel.study.restButton)
     app.until(lambda: panel.study.worklist.cases[0]["quality"])
     slicer.mrmlScene.Clear(0)
-    shoot("study", height=420)
+    shoot("study", height=405)
     panel.cleanup()
 
 

@@ -2,10 +2,11 @@
 
 import base64
 import zlib
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
+from scipy import ndimage
 
 from segbanana.imaging.error_map import ErrorMaps
 from segbanana.imaging.io import nrrd_file
@@ -45,7 +46,7 @@ class Finished:
         return nrrd_file.encode(self._percent()[:, :, 0] if self.is_flat else self._percent(), self.segmentation.grid)
 
     def doubts(self) -> dict[str, Any]:
-        return doubts_in(self._percent())
+        return doubts_in(self._percent(), self.errors.slicing.axis if self.errors else 2)
 
     def changes(self, earlier: "Finished | None") -> list[dict[str, Any]]:
         """Each label's voxels in the smallest box that holds all its differences from the earlier result."""
@@ -63,8 +64,10 @@ class Finished:
         return self.errors.percent(names) if self.errors else np.zeros(shape, np.uint8)
 
 
-def doubts_in(percent: np.ndarray) -> dict[str, Any]:
-    mask = Mask.crop(percent >= DOUBTFUL_PERCENT)
+def doubts_in(percent: np.ndarray, axis: int) -> dict[str, Any]:
+    """Without rims of one voxel in the slices across `axis`. Every outline has one, and it would hide the outline."""
+    mask, block = Mask.crop(percent >= DOUBTFUL_PERCENT), np.expand_dims(np.ones((2, 2), bool), axis)
+    mask = replace(mask, inside=ndimage.binary_opening(mask.inside, block)).tightened() if mask.inside.size else mask
     return _patch(mask, mask.box if mask.inside.size else None)
 
 

@@ -20,11 +20,13 @@ class NextStep:
         self.widget = column(self.hint, self.button)
 
     def show(self, step: Step, isBusy: bool) -> None:
+        self.button.setEnabled(not isBusy)
+        if isBusy and self.hint.text:  # half-done work says nothing of what comes next
+            return
         hint, words, self._target = step
         self.hint.setText(hint)
         self.button.setText(words)
         self.button.setVisible(self._target is not None)
-        self.button.setEnabled(not isBusy)
 
 
 def nextStep(panel: Any, case: Case | None, isSubmitted: bool) -> Step:

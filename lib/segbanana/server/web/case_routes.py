@@ -110,7 +110,8 @@ def case_sequence(service: Served, user: AnyUser, case: str, number: int) -> Res
 @router.get("/cases/{case}/prediction/doubts")
 def case_doubts(service: Served, user: AnyUser, case: str) -> dict[str, Any]:
     case_errors(service, user, case)  # which refuses where there is none
-    return doubts_in(np.atleast_3d(nrrd.read(str(service.predictions.error_map(case)))[0]))
+    percent, report = nrrd.read(str(service.predictions.error_map(case)))[0], _prediction(service, user, case)
+    return doubts_in(np.atleast_3d(percent), report["slice_axis"] if report else 2)
 
 
 @router.get("/cases/{case}/prediction")
