@@ -66,3 +66,10 @@ def test_an_earlier_comparison_is_kept_unless_told():
     first = compared()
     save("second/a.nii.gz", heart(2))
     assert compared(status=2) == first != compared("--overwrite")
+
+
+def test_unnamed_values_are_not_paired_by_chance_with_the_other_sets_names():
+    Path("first/dataset.json").write_text('{"labels": {"4": "heart"}}')
+    save("second/a.nii.gz", heart(3) + heart(1) // 4)
+    done = CliRunner().invoke(app, ["compare", "first", "second", "-o", "out"])
+    assert (done.exit_code, "Name its values with --names" in " ".join(done.output.split())) == (3, True)

@@ -32,6 +32,19 @@ def test_one_drawn_slice_is_followed_along_a_long_vessel():
 
 
 @pytest.mark.slow
+def test_a_refined_structure_may_outgrow_its_first_region():
+    grid = make_grid((96, 96, 12), (1, 1, 2), (0, 0, 0))
+    i, j, k = np.indices(grid.shape)
+    cone = np.hypot(i - 48, j - 48) < 12 + 1.5 * k
+    scan = Volume((np.random.default_rng(0).normal(200, 15, grid.shape) + 300 * cone).astype(np.float32), grid, "cone")
+    truth = make_segmentation(grid, cone=(1, cone))
+    session = Session(scan, drawn=only(truth, [0]), absent={"cone": range(2, 12)})
+    session.run()
+    found = session.refine(drawn=only(truth, [0]), replace=True).segmentation.masks["cone"]
+    assert found.inside.shape[0] > 48
+
+
+@pytest.mark.slow
 def test_a_slice_that_is_taken_back_is_segmented_like_the_rest():
     session = Session(SCAN, drawn=only(TRUTH, [2, 3], ["dark"]))
     session.run()

@@ -46,6 +46,8 @@ def test_each_tool_applies_at_once_in_any_view_and_a_dragged_box_is_flat(app, cu
     assert job["lassos"] == [{"label": "liver", "positive": False, "points": [[0, 2, 4], [8, 2, 4], [8, 9, 4]]}]
     assert np.array_equal(app.voxels(volume, node(app), "liver"), current.square(0, 4).T)
     assert "segmentation" not in current.calls
+    app.press(app.panel.refineButton)
+    assert [each.get("initial_is") for each in current.jobs] == ["mine"] * 4 + [None]
 
 
 def test_undo_takes_back_one_mark_and_the_next_run_goes_without_it(app, current, volume):
@@ -109,6 +111,24 @@ def test_a_mark_on_the_users_own_segment_goes_on_from_it(app, current, volume, o
     drag(app, volume, "c", (6, 5, 2))
     assert (len(current.jobs[2]["clicks"]), app.panel.review.diagnosis) == (1, None)
     assert np.array_equal(current.initial[2]["liver"], current.square(0, 1))
+
+
+def test_a_mark_on_a_slice_that_the_user_edited_is_obeyed_too(app, current, volume):
+    app.press(app.panel.inputs.runButton)
+    edited = app.voxels(volume, node(app), "liver")
+    edited[2] = False
+    app.paint(volume, node(app), "liver", edited)
+    drag(app, volume, "c", (4, 5, 2))
+    assert (current.jobs[1]["initial_is"], np.array_equal(current.initial[1]["liver"].T, edited)) == ("mine", True)
+
+
+def test_a_case_of_another_study_is_not_submitted_unasked(app, current, volume, answer):
+    app.press(app.panel.inputs.runButton)
+    record = Case(volume, node(app)).record
+    record.case = {"study": "the sample", "id": "case1", "coverage": {}}
+    record.save()
+    assert (app.press(app.panel.submitButton), current.submissions) == ("Nothing was submitted.", [])
+    assert app.panel.next.button.text == "Next case"
 
 
 @pytest.mark.parametrize("as_surface", [False, True])

@@ -126,7 +126,7 @@ def test_rows_scrolling_and_the_shortcut_move_between_slices(app, volume, result
     )
 
     red.JumpSliceByOffsetting(*ras(volume, (0, 0, 1)))
-    assert review.sliceTitle.text == "Slice 1 · 16.1 mm superior · no doubt raised (0.90)"
+    assert review.sliceTitle.text == "Slice 1 · 16.1 mm superior · not a priority (0.90)"
     assert review.sliceText.text.startswith('Job 1: <b>"slice"</b>\t1')
     assert (review.sliceText.textFormat, review.table.currentRow()) == (qt.Qt.PlainText, 3)
     red.JumpSliceByOffsetting(*ras(volume, (0, 0, 9)))

@@ -38,6 +38,7 @@ def compare(
 
     from segbanana.cli.display import progress_bar, say
     from segbanana.cli.scores import print_scores
+    from segbanana.cohort.batch_pairs import is_batch
     from segbanana.datasets.layout import files_by_stem, some_of
     from segbanana.datasets.mask_sets import paired
     from segbanana.datasets.unlabelled import images_folder
@@ -54,6 +55,10 @@ def compare(
         for n, each in enumerate(sets)
         if (lone := sorted(each.files.keys() - {stems[n] for stems in pairs.values()}))
     ]
+    if warnings and any(map(is_batch, (first, second))):
+        warnings.append(
+            "A batch stands for the masks that SegBanana made, so it lacks the cases that were accepted before."
+        )
     folders = [images_folder(x) for x in (sets[0].images, sets[1].images, images) if x and x.is_dir()]
     scans = {stem: files[0] for folder in folders for stem, files in files_by_stem(folder).items()}
     prepare_folder(output, overwrite, [x for x in (first, second) if x.is_dir()], [first, second], COMPARISON)

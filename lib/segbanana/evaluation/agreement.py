@@ -105,6 +105,7 @@ class Comparison:
         found: dict[int, SupportCase] = {}
         for n in sorted((0, 1), key=lambda n: not (tables[n] or files[n].name.endswith("nrrd"))):
             theirs = {x.value: x.name for other in found.values() for x in other.segmentation.labels if x.named}
+            theirs = {**(tables[1 - n] or {}), **theirs} if found else theirs
             dataset = self._sets[n].dataset
             found[n] = read_case(
                 str(n),
@@ -116,6 +117,11 @@ class Comparison:
                 colours=dataset.colours,
                 called=self._sets[n].name,
             )
+            if theirs and not (tables[n] or self._names) and any(not x.named for x in found[n].segmentation.labels):
+                raise InputError(
+                    f"{self._sets[n].name} names no labels, and has values that the other set lacks, "
+                    "so equal values may not be the same structure. Name its values with --names."
+                )
         both = SupportSet.of([x for x in found.values() if x.coverage], self._table)
         self._table, respelled = both.labels, {each.id: each for each in both.cases}
         return respelled.get("0", found[0]), respelled.get("1", found[1])

@@ -170,7 +170,7 @@ class Service:
                 self._sessions[owner, name] = _Kept(scan, terms, session)
             result = session.run(context)
         self.study.lessons.ran(owner, result)
-        if run.initial_is not in ("checked", "mine"):  # those masks are the user's own
+        if not (run.initial and run.initial_is):  # those masks are the user's own
             self.reviews.ran(owner, result)
         is_calibratable = choose_engine(settings).calibratable and settings.cache_gb and not model
         if len(supports.cases) >= LEAST_SUPPORTS and is_calibratable:

@@ -166,11 +166,12 @@ class Case:
             self.revision["marks"] = [each for each in self.revision.get("marks", []) if each[0] != own]
             self.record.save()
 
-    def isOwn(self, segmentId: str) -> bool:
-        """Whether it holds voxels that no run made."""
-        revision = self.record.revisionOf(self.segmentation, segmentId)
-        isRun = self.written(segmentId) and revision and not revision.get("checked")
-        return not isRun and not self.mask(segmentId).isEmpty
+    def isOwn(self, segmentId: str, pointsIjk: Sequence[Sequence[int]]) -> bool:
+        """Whether no run may change the segment there: it holds voxels that none made, or those slices are locked."""
+        revision, mask = self.record.revisionOf(self.segmentation, segmentId), self.mask(segmentId)
+        if not (self.written(segmentId) and revision and not revision.get("checked")):
+            return not mask.isEmpty
+        return {ijk[revision["axis"]] for ijk in pointsIjk} <= self.lockedSlices(segmentId, mask, revision["axis"])
 
     def coverage(self, segmentId: str, mask: Mask) -> tuple[int, set[int]]:
         """An axis, and the slices across it on which the label is known. Unlabelled is not empty."""

@@ -95,6 +95,10 @@ class Connection:
         case = record.case
         return case if case and case["study"] == self.study and case["checksum"] == checksum(record.volume) else None
 
+    def isStranger(self, record: Record) -> bool:
+        """Whether the volume came from another study."""
+        return bool(record.case and record.case["study"] != self.study)
+
     def note(self, record: Record, described: dict[str, Any], version: int, coverage: dict[str, Any]) -> None:
         record.case = {
             "study": self.study,

@@ -70,7 +70,9 @@ class Drafts:
         self._due: dict[Path, Draft | None] = {}
 
     def has(self, study: str, caseId: str) -> bool:
-        return self._path(study, caseId).exists()
+        """Safe on a thread."""
+        self._write(path := self._path(study, caseId))
+        return path.exists()
 
     def settle(self, case: Case) -> None:
         """The case as it is now needs no draft: it has just been opened."""
@@ -91,11 +93,6 @@ class Drafts:
         now = self._seen[case.segmentation.GetID()]
         isSame = len(now.masks) == len(submitted.masks) and all(map(Mask.equals, now.masks, submitted.masks))
         self._queue(case, None if isSame else now)
-
-    def discard(self, study: str, caseId: str) -> None:
-        with self._lock:
-            self._due.pop(self._path(study, caseId), None)
-            self._path(study, caseId).unlink(missing_ok=True)
 
     def read(self, study: str, caseId: str) -> Draft | None:
         """Safe on a thread."""

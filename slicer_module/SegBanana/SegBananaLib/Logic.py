@@ -172,7 +172,7 @@ class SegBananaLogic(ScriptedLoadableModuleLogic):
         def steps(task: Task) -> Steps:
             case = Case(volume, segmentation)
             stroke = Strokes.stroke(case.record, label, kind, pointsRas, positive)
-            if (segmentId := findSegment(segmentation, label)) and case.isOwn(segmentId):
+            if (segmentId := findSegment(segmentation, label)) and case.isOwn(segmentId, Strokes.points(stroke)):
                 return (yield from OwnMasks.brush(task, self._connected(), case, segmentId, stroke))
             isRun = case.revision and not case.revision.get("checked")
             labels, target = Running.lastAsked(case) if isRun else ((), "")

@@ -34,7 +34,7 @@ def nextStep(panel: Any, case: Case | None, isSubmitted: bool) -> Step:
     if logic.connection is None:
         return _toConnect(panel)
     facts, listed = logic.connection.capabilities, study.worklist.cases if study.worklist else []
-    if case is None or isSubmitted:
+    if case is None or isSubmitted or logic.connection.isStranger(case.record):
         if logic.isOnSample and not facts["labelled"]:
             return "See it work on a chest CT, or open your own scans.", "Try the sample", panel.sampleButton
         if not facts["cases"]:

@@ -12,7 +12,7 @@ from .Diagnosis import Diagnosis, Row
 NEXT_DOUBT = "Ctrl+J"
 GRADE_WORDS = {
     "doubtful": "doubtful",
-    "good": "no doubt raised",
+    "good": "not a priority",
     "locked": "locked",
     "empty": "empty",
     "skipped": "not run",
@@ -74,7 +74,7 @@ class ReviewPanel:
         volumes = "".join(
             f"\n{name}: {_volume(ml, diagnosis.intervalsMl.get(name))}" for name, ml in diagnosis.volumesMl.items()
         )
-        meaning = "Quality is the estimated Dice." if diagnosis.calibrated else "Quality only ranks the slices."
+        meaning = f"Quality is {'the' if diagnosis.calibrated else 'a rough'} estimate of overlap with the truth."
         self.summary.setText(f"{diagnosis.summary} {meaning}{volumes}")
         showText(self.reading, diagnosis.reading)
         showText(self.warnings, "\n".join(diagnosis.warnings))

@@ -51,6 +51,10 @@ def run(task: Task, connection: Connection, case: Case, options: Options) -> Ste
     isStored = bool(options.stroke and case.revision and case.revision.get("stored") and not sent.drawn and not region)
     if isStored and connection.isCurrent:
         request["initial_is"] = "prediction"
+    # Without a result, a mark is answered at once from what it points at. Run is what asks the study's cases.
+    isAlone = bool(options.stroke and (case.revision is None or case.revision.get("alone")))
+    if isAlone and connection.isCurrent:
+        request["initial_is"] = "mine"
 
     anyDrawn = any(not label.mask.isEmpty for label in sent.drawn)
     files = {"drawn": (yield lambda: encodeLabels(sent.drawn, grid, cropped=True))} if anyDrawn else {}
@@ -60,7 +64,11 @@ def run(task: Task, connection: Connection, case: Case, options: Options) -> Ste
     asked = {"labels": list(options.labels), "target": options.target}
     if axis not in (None, outcome.report["slice_axis"]):  # the locks would mean other slices
         raise SegBananaError("The server sliced the scan in another plane, so nothing was changed. Upgrade it.")
-    return (yield from land(connection, case, outcome, sent, region, asked=asked, marks=strokes, stored=isStored))
+    return (
+        yield from land(
+            connection, case, outcome, sent, region, asked=asked, marks=strokes, stored=isStored, alone=isAlone
+        )
+    )
 
 
 def land(

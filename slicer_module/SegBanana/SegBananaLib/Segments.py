@@ -114,14 +114,16 @@ def writeMask(node: Node, segmentId: str, mask: Mask, grid: Grid) -> None:
     segmentation, logic = node.GetSegmentation(), slicer.vtkSlicerSegmentationsModuleLogic
     before = readMask(node, segmentId, grid)
     known = {each: _recalled(node, each, grid) for each in segmentNames(node)}
+    for each in known:
+        image = segmentation.GetSegment(each).GetRepresentation(LABELMAP)
+        if image is not None and image.IsEmpty() and not any(image.GetOrigin()):
+            _separate(segmentation.GetSegment(each), EMPTY, grid)
     # Slicer's IsSharedBinaryLabelmap misses a layer of two segments.
     layers = list(map(segmentation.GetLayerIndex, known))
-    if before.isEmpty or layers.count(segmentation.GetLayerIndex(segmentId)) > 1:
+    if before.isEmpty or mask.isEmpty or layers.count(segmentation.GetLayerIndex(segmentId)) > 1:
         _separate(segmentation.GetSegment(segmentId), before, grid)
         before = EMPTY
-    if mask.isEmpty:
-        segmentation.ClearSegment(segmentId)
-    elif before.isEmpty:
+    if before.isEmpty and not mask.isEmpty:
         _write(node, segmentId, mask, grid, logic.MODE_REPLACE)
     else:
         for part, mode in zip(mask.differences(before), (logic.MODE_MERGE_MAX, logic.MODE_MERGE_MIN)):
@@ -137,11 +139,13 @@ def _separate(segment: Any, mask: Mask, grid: Grid) -> None:
     image = segment.GetRepresentation(LABELMAP)
     if not mask.isEmpty:
         voxels, layer = _layer(image)
-        own = mask.movedTo(layer, grid.ijkToRas)
-        assert own
-        voxels[own.box][own.inside] = 0
+        there = mask.movedTo(layer, grid.ijkToRas)
+        assert there
+        voxels[there.box][there.inside] = 0
         image.GetPointData().GetScalars().Modified()
-    segment.AddRepresentation(LABELMAP, slicer.vtkOrientedImageData())
+    own = slicer.vtkOrientedImageData()
+    own.SetImageToWorldMatrix(matrixFromArray(grid.ijkToRas))  # joining the layers may put all on an empty one's grid
+    segment.AddRepresentation(LABELMAP, own)
 
 
 def _layer(image: Any) -> tuple[np.ndarray, Grid]:
@@ -160,9 +164,12 @@ def _write(node: Node, segmentId: str, mask: Mask, grid: Grid, mode: int) -> Non
     image, extent = slicer.vtkOrientedImageData(), [end for part in mask.box for end in (part.start, part.stop - 1)]
     image.SetExtent(extent)
     image.SetImageToWorldMatrix(matrixFromArray(grid.ijkToRas))
-    image.AllocateScalars(vtk.VTK_UNSIGNED_CHAR, 1)
-    voxels = ~mask.inside if mode == logic.MODE_MERGE_MIN else mask.inside
-    vtk_to_numpy(image.GetPointData().GetScalars())[:] = voxels.ravel(order="F")
+    # Slicer merges the values as they are, and a segment's own need not be 1.
+    value = 1 if mode == logic.MODE_REPLACE else node.GetSegmentation().GetSegment(segmentId).GetLabelValue()
+    image.AllocateScalars(vtk.VTK_UNSIGNED_CHAR if value < 256 else vtk.VTK_INT, 1)
+    voxels = vtk_to_numpy(image.GetPointData().GetScalars())
+    voxels[:] = (~mask.inside if mode == logic.MODE_MERGE_MIN else mask.inside).ravel(order="F")
+    voxels *= value
     if not logic.SetBinaryLabelmapToSegment(image, node, segmentId, mode, extent):
         raise SegBananaError(f"Slicer could not update {node.GetName()}. Press Undo, and run into a new segmentation.")
 

@@ -43,6 +43,10 @@ def stroke(record: Record, label: str, kind: str, pointsRas: Sequence[Sequence[f
     return {**made, "points": points}
 
 
+def points(made: Stroke) -> list[list[int]]:
+    return made.get("points") or [made[key] for key in ("ijk", "first", "last") if key in made]
+
+
 def addTo(request: dict[str, Any], strokes: Iterable[Stroke]) -> None:
     for each in strokes:
         # An earlier server knows no sign on a box.

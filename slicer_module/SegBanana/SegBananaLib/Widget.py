@@ -201,6 +201,8 @@ class SegBananaWidget(ScriptedLoadableModuleWidget):
         self._choose(*task.result)
         self.inputs.region.setCurrentNode(None)
         self.study.section.collapsed = True
+        if self.correct.label.currentText not in self.inputs.names:  # it may be another study's
+            self.correct.label.setEditText(next(iter(self.inputs.names), ""))
         self._onResult(task)
         if task.warning:
             self._say(task.warning)
@@ -270,7 +272,10 @@ class SegBananaWidget(ScriptedLoadableModuleWidget):
             self._say("\n".join([stored, *task.result["warnings"]]))
 
         def begin(case: Case) -> None:
-            if self._mayLeave(case, ""):
+            isStranger = self.logic.connection and self.logic.connection.isStranger(case.record)
+            if isStranger and not confirm(f"{case.volume.GetName()} is from another study. Add it to this one?", "Add"):
+                self._say("Nothing was submitted.")
+            elif self._mayLeave(case, ""):
                 labels = self.inputs.ticked
                 self._start(
                     lambda: self.logic.submit(case.volume, case.segmentation, labels=labels, force=force),

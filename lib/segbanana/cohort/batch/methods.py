@@ -170,6 +170,8 @@ def _accuracy(known: VolumeErrors, anchored: int, has_model: bool) -> str:
         scores.append(
             f"{name}, {fmean(dice):.2f} ({min(dice):.2f} to {max(dice):.2f}) and "
             f"{fmean(errors):+.0f}% ({min(errors):+.0f} to {max(errors):+.0f}%)"
+            if own[1:]
+            else f"{name}, {dice[0]:.2f} and {errors[0]:+.0f}% in one case"
         )
     how = (
         "by the network alone, part way through training and before it had seen them"

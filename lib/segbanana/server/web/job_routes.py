@@ -69,8 +69,8 @@ def start_job(
 ) -> dict[str, Any]:
     order = parse(JobRequest, request)
     scan, files = _scan(service, order, user), [received(service, each) if each else None for each in (drawn, initial)]
-    if (order.initial_is in ("checked", "mine")) != bool(initial) and order.initial_is:
-        raise InputError('Send the file initial with initial_is "checked" or "mine", and none with "prediction".')
+    if (order.initial_is, bool(initial)) in (("checked", False), ("prediction", True)):
+        raise InputError('Send the file initial with initial_is "checked", and none with "prediction".')
     run = Run(order, scan, order.case, files[0], initial=files[1], initial_is=order.initial_is)
     finish = partial(Finished.of, trajectories=order.trajectories)
     job = service.start(run, user, finish, session=order.session or uuid.uuid4().hex)
