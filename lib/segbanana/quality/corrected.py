@@ -17,7 +17,7 @@ from segbanana.quality.evidence import cells_around
 from segbanana.quality.rating import Judged
 from segbanana.report.diagnosis import Verdict
 
-DICE_BY_MARKS = {False: ((1, 3, 5), (0.42, 0.53, 0.6)), True: ((1, 3, 5), (0.75, 0.86, 0.89))}
+DICE_BY_MARKS = {False: ((1, 3, 5), (0.58, 0.77, 0.82)), True: ((1, 3, 5), (0.75, 0.88, 0.93))}
 """Of a label that came from marks alone, in a volume or else in a 2D image. See docs/benchmarks.md."""
 _MARKED = (Finding("clicked"),)
 
