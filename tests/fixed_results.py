@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from segbanana import __version__
 from segbanana.imaging.grid import Grid
 from segbanana.imaging.labels import Label
 from segbanana.imaging.segmentation import Mask, Segmentation
@@ -40,7 +41,7 @@ def report_for(segmentation, qualities, name):
         "volumes_ml": {name: millilitres and mask.count * millilitres for name, mask in segmentation.masks.items()},
         "slice_axis": 2,
         "slices": [_slice(segmentation, index, quality) for index, quality in enumerate(qualities)],
-        "provenance": {"version": "0", "engine": "local", "models": {}, "supports": {}},
+        "provenance": {"version": __version__, "engine": "local", "models": {}, "supports": {}},
         "settings": {},
         "usage": {},
         "trace": [],

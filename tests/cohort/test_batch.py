@@ -116,7 +116,7 @@ def test_a_correction_is_kept_and_measured_until_overwrite():
     assert (ran(), volumes()) == (["a", "b", "b"], {"a": 6, "b": 2})
     assert (column("status")["a"], column("quality")) == ("corrected", {"a": "", "b": "0.9"})
     assert "settings have changed since" in column("note")["a"]
-    assert "1 had the labelmap edited or saved again afterwards" in index()
+    assert "1 was corrected or guided by people" in index()
     assert (batch(f"{ALL} --config fast --overwrite").exit_code, ran(), volumes()["a"]) == (0, ["a"], 1)
 
 
@@ -194,6 +194,12 @@ def test_measure_warns_of_a_partial_result():
 
 def test_the_table_and_the_methods_tell_of_a_scan_that_is_a_support_and_of_a_range():
     shutil.copy("supports/images/known.nii.gz", "scans")
+    batch(f"{ALL} --slices 1-2")
+    assert [case for case, maker in column("made_by").items() if maker == "person"] == ["known"]
+    # A support that is labelled on one slice has no volume of its own, so its scan is segmented.
+    Path("supports/labels/known.coverage.json").write_text(
+        '{"version": 1, "labels": {"heart": {"axis": 2, "slices": [1]}}}'
+    )
     batch(f"{ALL} --slices 1-2")
     assert [case for case, note in column("note").items() if "one of the supports" in note] == ["known"]
     assert column("note")["a"] == "Only slices 1 to 2 were segmented."

@@ -16,7 +16,9 @@ from segbanana.cohort.batch import preparing
 from segbanana.cohort.batch.methods import methods
 from segbanana.cohort.batch.model import _read
 from segbanana.cohort.batch.state import OWN_TRAINING, Method, Record, Saved
+from segbanana.cohort.batch.table import Standing
 from segbanana.models.fitted.folder import read_model
+from segbanana.quality.volumes import VolumeErrors
 
 pytestmark = pytest.mark.slow
 ALONE = "scans --model net -o out"
@@ -76,9 +78,9 @@ def test_the_methods_tell_of_supports_and_of_model_labelled_scans_beside_a_model
         method = Method(version="1", engine="local", models={}, supports={"a": ""}, agent=agent, model=model)
         lists = dict.fromkeys(("inputs", "frames", "warnings", "guidance"), ())
         saved = Saved(recipe="", labelmap="", files={}, labels={"x": 1}, complete=True, method=method, **lists)
-        return Record(status="done", saved=saved)
+        return Standing(None, Record(status="done", saved=saved))
 
-    (text,), _ = methods([record("net"), record("renamed")])
+    (text, *_), _ = methods([record("net"), record("renamed")], VolumeErrors(), 0, has_intervals=False)
     assert "guided by 1 labelled case and a trained network. The network, net (" in text
     assert "on 3 labelled cases and 7 model-labelled scans" in text
     assert "Masks came from its local engine" in text

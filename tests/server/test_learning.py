@@ -58,6 +58,8 @@ class Bench:
         monkeypatch.setattr("segbanana.server.learning.trainer.train", self._train)
         monkeypatch.setattr("segbanana.server.learning.trainer.dice_by_label", self._score)
         monkeypatch.setattr("segbanana.server.service.calibrate_like", lambda *_, **__: None)
+        monkeypatch.setattr("segbanana.server.reviews.Reviews.doubts", lambda *_: [])
+        monkeypatch.setattr("segbanana.server.reviews.Reviews.ran", lambda *_: None)
         monkeypatch.setattr(Session, "run", lambda session, _: self._run(session))
         self.restart()
 
