@@ -22,7 +22,8 @@ from supports.folders import add_case
 
 
 @pytest.fixture
-def service(tmp_path):
+def service(tmp_path, monkeypatch):
+    monkeypatch.setattr("segbanana.server.reviews.Reviews.ran", lambda *_: None)  # these runs make no masks
     return Service(Study(StudyDatastore(write_cases(tmp_path) / "scans"), None), Policy.of(None, ["hybrid"], 2.0))
 
 

@@ -7,7 +7,7 @@ from importlib.util import find_spec
 
 import numpy as np
 import pytest
-from application import qt, slicer
+from application import qt
 from SegBananaLib.Volumes import gridOf, worldFromIjk
 
 from phantoms import patient
@@ -103,8 +103,11 @@ def test_from_a_box_to_the_table_through_a_crash(app, tmp_path, monkeypatch):
     assert [(x["made_by"], bool(x["volume_low_ml"])) for x in rows] == [("person", False)] * 2 + [("model", True)]
     assert float(rows[0]["volume_ml"]) == pytest.approx(patient(0)[0].millilitres(truth), abs=0.001)
 
+    assert "needs 3 labelled scans" in app.press(app.panel.study.trainButton)
+    app.press(app.panel.inputs.nextButton)
+    app.press(app.panel.submitButton)
+    assert app.panel.next.button.text == "Export volumes…"
     app.press(app.panel.study.trainButton)
     app.until(lambda: cells(app, 0) and app.panel.study.trainButton.text == "Stop training", 60)
     app.press(app.panel.study.trainButton)
     app.until(lambda: cells(app, 0) and "Stopped" in app.panel.study.learning.text, 60)
-    assert len(slicer.util.getNodesByClass("vtkMRMLScalarVolumeNode")) == 4

@@ -107,6 +107,11 @@ class Jobs:
             raise job.error or Cancelled("The run was cancelled.")
         return job.result
 
+    @property
+    def is_busy(self) -> bool:
+        with self._changed:
+            return bool(self._active())
+
     def find(self, id: str, owner: str) -> Job:
         with self._changed:
             job = next((each for each in self._active() if each.id == id), None) or self._ended.get(id)

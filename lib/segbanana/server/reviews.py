@@ -64,7 +64,7 @@ class Reviews:
             ended.set()
 
         self._jobs.when_idle(work, f"check {case}", at_once=True, resumes=True)
-        late = [STILL_CHECKING] * (not ended.wait(WAIT_SECONDS))
+        late = [STILL_CHECKING] * (not ended.wait(0 if self._jobs.is_busy else WAIT_SECONDS))
         return [*self.untold(user), *late]
 
     def found(self, case: str) -> list[str] | None:

@@ -114,6 +114,13 @@ def get_label(service: Served, user: AnyUser, label: str, tag: str) -> Any:
     return datastore_routes.download_label(label, tag)
 
 
+@router.get("/datastore/dataset")
+def get_dataset(service: Served, user: Annotator, limit_cases: int | None = None) -> Any:
+    if not service.study.datastore.get_labeled_images():
+        raise Refusal(404, "No case has a label yet, so there is no data set to download. Submit one first.")
+    return datastore_routes.download_dataset(limit_cases)
+
+
 @router.put("/datastore/image/info")
 def put_image_info(service: Served, user: Annotator, image: str, info: _Params = "{}") -> Any:
     service.study.image(image)
