@@ -58,7 +58,7 @@ def test_every_route_needs_a_login(team):
     paths = team.get("/openapi.json").json()["paths"]
     routes = [(method, re.sub(r"{\w+}", "1", path)) for path in paths for method in paths[path]]
     routes = [(method, path) for method, path in routes if path not in ("/auth/", "/auth/token")]
-    assert sum(path.startswith(API) for _, path in routes) == 24
+    assert sum(path.startswith(API) for _, path in routes) == 30
     for method, path in [*routes, ("post", "/reload"), ("put", "/datastore/")]:
         assert team.request(method, path).status_code == 401, path
 
