@@ -129,7 +129,7 @@ def _geometry(stack: Stack, array: NDArray) -> tuple[Header, list[str]]:
         gaps = np.diff(positions @ normal)
         warning = UnevenSlices(
             f"its slices are unevenly spaced or some are missing: gaps run from {gaps.min():.3g} to "
-            f"{gaps.max():.3g} mm. Only DICOM SEG (.dcm) keeps that; other formats move a slice by up to {off:.2g} mm."
+            f"{gaps.max():.3g} mm. Only SEG and RTSTRUCT keep that; other formats move a slice by up to {off:.2g} mm."
         )
         warnings.append(warning)
     elif (
