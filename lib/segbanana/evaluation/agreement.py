@@ -21,8 +21,8 @@ from segbanana.imaging.io.dicom.files import is_dicom
 from segbanana.imaging.io.labelmaps import has_frames
 from segbanana.imaging.io.opening import blaming, open_raster
 from segbanana.imaging.labels import Label, name_key
-from segbanana.imaging.slicing import Slicing, acquired_plane
 from segbanana.imaging.volume import Volume
+from segbanana.report.measurements import acquired_axis
 from segbanana.session.beside import names_beside
 
 
@@ -52,7 +52,7 @@ class Comparison:
         try:
             volume = read_volume(scan) if scan else _blank_like(files)
             first, second = self._read(stems, files, volume)
-            axis = Slicing.of(volume.grid, acquired_plane(volume.grid) or "axial").axis
+            axis = acquired_axis(volume.grid)
             known = {k: x for k in {**first.coverage, **second.coverage} if (x := _common(k, first, second))}
             known = {k: x for k, x in known.items() if not self._asked or name_key(k) in self._asked}
             masks = {name: mask_of(first.segmentation, name) for name in known}

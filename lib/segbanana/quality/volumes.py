@@ -3,6 +3,7 @@
 import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from statistics import fmean
 
 from scipy import stats
@@ -36,12 +37,14 @@ class VolumeErrors:
         """None for a structure that was not found, or that the critic could not judge."""
         if not ml or doubt is None:
             return None
-        return [round(ml / self.factor(doubt), 3), round(ml * self.factor(doubt), 3)]
+        factor = self.factor(doubt)
+        return [round(ml / factor, 3), round(ml * factor, 3)]
 
     def factor(self, doubt: float) -> float:
         """From a volume to either end of its interval."""
-        return math.exp(min(stats.t.ppf((1 + LEVEL) / 2, FREEDOM) * self._widening() * scale_of(doubt), 5))
+        return math.exp(min(stats.t.ppf((1 + LEVEL) / 2, FREEDOM) * self._widening * scale_of(doubt), 5))
 
+    @cached_property
     def _widening(self) -> float:
         """The likeliest factor on the scale. A case's labels err together, so each case counts once."""
         errors = [

@@ -43,8 +43,8 @@ class Setup:
         self._own, self._report, self._cancelled = installation, report, cancelled
         self._downloads = installation.folder / "downloads"
         self._uv = installation.folder / "uv" / "bin" / ("uv.exe" if IS_WINDOWS else "uv")
-        found = {} if not proxy else {"http": proxy, "https": proxy}
-        found = found or urllib.request.getproxies()  # on Windows and macOS, the system's
+        # On Windows and macOS, getproxies gives the system's.
+        found = {"http": proxy, "https": proxy} if proxy else urllib.request.getproxies()
         self._proxies = {f"{key}_proxy": found[key] for key in ("http", "https") if key in found}
         self._proxies.update({key.upper(): value for key, value in self._proxies.items()})
         self._variables = {

@@ -11,7 +11,15 @@ from segbanana.imaging.io.dicom.contours import outlines
 from segbanana.imaging.io.dicom.files import quietly
 from segbanana.imaging.io.dicom.pixels import save
 from segbanana.imaging.io.dicom.planes import Plane
-from segbanana.imaging.io.dicom.sources import COPIED, UTF_8, first_source, short_name, source_planes, version
+from segbanana.imaging.io.dicom.sources import (
+    COPIED,
+    UTF_8,
+    first_source,
+    name_warnings,
+    short_name,
+    source_planes,
+    version,
+)
 from segbanana.imaging.segmentation import Mask, Segmentation
 from segbanana.imaging.terminology import standard_colour, term_of
 from segbanana.imaging.volume import Volume
@@ -84,8 +92,7 @@ def encode(segmentation: Segmentation, like: Volume) -> tuple[bytes, list[str]]:
             made.RTROIObservationsSequence.append(observed)
         # With explicit VRs, a long contour would not fit its length field.
         save(made, buffer := io.BytesIO(), uid.ImplicitVRLittleEndian)
-    shortened = (label for label in segmentation.labels if short_name(label) != label.name)
-    return buffer.getvalue(), [f"DICOM stores the name {label.name} as {short_name(label)}." for label in shortened]
+    return buffer.getvalue(), name_warnings(segmentation.labels)
 
 
 def _contours(mask: Mask, planes: list[Plane]) -> Iterator[Any]:

@@ -11,7 +11,15 @@ from segbanana.imaging.io.dicom import cielab
 from segbanana.imaging.io.dicom.files import quietly
 from segbanana.imaging.io.dicom.pixels import save
 from segbanana.imaging.io.dicom.planes import Plane
-from segbanana.imaging.io.dicom.sources import COPIED, UTF_8, first_source, short_name, source_planes, version
+from segbanana.imaging.io.dicom.sources import (
+    COPIED,
+    UTF_8,
+    first_source,
+    name_warnings,
+    short_name,
+    source_planes,
+    version,
+)
 from segbanana.imaging.io.raster import Unusable
 from segbanana.imaging.labels import Label
 from segbanana.imaging.segmentation import Segmentation
@@ -55,7 +63,7 @@ def encode(segmentation: Segmentation, like: Volume) -> tuple[bytes, list[str]]:
         seg.update({source[keyword].tag: source[keyword] for keyword in COPIED if keyword in source})
         seg.SpecificCharacterSet = UTF_8
         save(seg, buffer := io.BytesIO(), pydicom.uid.ExplicitVRLittleEndian)
-    warnings = [f"DICOM stores the name {x.name} as {short_name(x)}." for x in labels if short_name(x) != x.name]
+    warnings = name_warnings(labels)
     if moved := [f"{label.name} is {n}" for n, label in enumerate(labels, 1) if n != label.value]:
         warnings.append(f"DICOM numbers segments from 1 without gaps, so {', '.join(moved)}.")
     return buffer.getvalue(), warnings

@@ -1,5 +1,6 @@
 """What a DICOM SEG or RTSTRUCT takes from the series that it refers to."""
 
+from collections.abc import Iterable
 from importlib import metadata
 from typing import Any
 
@@ -51,3 +52,7 @@ def version() -> str:
 
 def short_name(label: Label) -> str:
     return " ".join(label.name.replace("\\", "/").split())[:_LONGEST_NAME].strip()
+
+
+def name_warnings(labels: Iterable[Label]) -> list[str]:
+    return [f"DICOM stores the name {x.name} as {short_name(x)}." for x in labels if short_name(x) != x.name]
